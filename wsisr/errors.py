@@ -1,0 +1,38 @@
+"""Every error that wsisr raises on purpose. Each message is one line that names the cause."""
+
+from wsisr.geometry import Region
+
+
+class WsisrError(Exception):
+    """Base class."""
+
+
+class UsageError(WsisrError):
+    """The options are wrong whatever the files hold."""
+
+
+class SlideError(WsisrError):
+    """An input cannot be read, or is of a kind that is not supported."""
+
+
+class CorruptTileError(SlideError):
+    """The pixels of `region` cannot be decoded. The rest of the slide can still be read."""
+
+    def __init__(self, message: str, region: Region) -> None:
+        super().__init__(message, region)
+        self.region = region
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class ModelError(WsisrError):
+    """A checkpoint or recipe cannot be used."""
+
+
+class OutputError(WsisrError):
+    """An output cannot be written or read back."""
+
+
+class DataError(WsisrError):
+    """A folder cannot be trained or scored on."""

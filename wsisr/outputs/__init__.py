@@ -1,0 +1,1 @@
+"""Pyramid, codecs, OME-TIFF, OME-Zarr and the action log."""

@@ -1,0 +1,1 @@
+"""Degradations and registration, which make low and high resolution pairs."""

@@ -1,0 +1,1 @@
+"""One slide's run, resuming, discovery, batches and clusters."""

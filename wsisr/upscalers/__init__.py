@@ -1,0 +1,1 @@
+"""One interface over the models, and their checkpoints."""
