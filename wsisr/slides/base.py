@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self, TypeAlias
 
+import numpy as np
+
+from wsisr.errors import CorruptTileError
 from wsisr.geometry import Region, Size
 from wsisr.records import Degradation, Pixels, PixelSize
+from wsisr.slides.files import Watch
+
+Read: TypeAlias = Callable[[Region], Pixels]
+
+WHITE = 255
 
 
 @dataclass(frozen=True)
@@ -31,11 +40,21 @@ class SlideInfo:
     """What the user should know, such as a pixel size that was ignored."""
 
 
+class Level(NamedTuple):
+    """The slide's bounds at one resolution."""
+
+    size: Size
+    tile: Size
+    read: Read
+
+
 class Slide(ABC):
     """Level 0 of an image as 8-bit RGB. Any number of threads may read at once."""
 
     path: Path
     info: SlideInfo
+    _watch = Watch(())
+    _reduced: Sequence[Level] = ()
 
     @property
     def bounds(self) -> Region:
@@ -45,6 +64,24 @@ class Slide(ABC):
     def read(self, region: Region) -> Pixels:
         """The pixels of a region inside `bounds`. Raises `CorruptTileError` with the place of a bad tile."""
 
+    def read_mirrored(self, region: Region) -> Pixels:
+        """Any region that overlaps `bounds`; outside them the slide is mirrored."""
+        return mirrored(self.read, self.bounds, region)
+
+    def read_filling(self, region: Region) -> tuple[Pixels, list[Region]]:
+        """Like `read`, but corrupt tiles are white. They are listed whole, not clipped to `region`."""
+        return filled(self.read, region)
+
+    def overview(self, longest: int) -> Pixels:
+        """The whole slide, at most `longest` pixels on a side and never enlarged. Corrupt tiles are white."""
+        from wsisr.slides.overview import overview
+
+        return overview([Level(self.info.size, self.info.tile, self.read), *self._reduced], longest)
+
+    def changed(self) -> bool:
+        """Whether one of the slide's files was changed, replaced or removed since it was opened."""
+        return self._watch.changed()
+
     def close(self) -> None:  # noqa: B027
         """Releases the files."""
 
@@ -53,3 +90,44 @@ class Slide(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def mirrored(read: Read, bounds: Region, region: Region) -> Pixels:
+    """`region` of the endless image that repeats `bounds` by reflection, as numpy's "symmetric" does."""
+    if bounds.contains(region):
+        return read(region)
+
+    def folded(start: int, stop: int, length: int) -> np.ndarray:
+        phase = np.arange(start, stop) % (2 * length)
+        return np.minimum(phase, 2 * length - 1 - phase)
+
+    columns = folded(region.x - bounds.x, region.right - bounds.x, bounds.width)
+    rows = folded(region.y - bounds.y, region.bottom - bounds.y, bounds.height)
+    x, y = int(columns.min()), int(rows.min())
+    # The mirror can show more of the slide than the region's own overlap with it.
+    shown = Region(x, y, int(columns.max()) + 1 - x, int(rows.max()) + 1 - y)
+    return read(shown.moved(bounds.x, bounds.y)).take(rows - y, axis=0).take(columns - x, axis=1)
+
+
+def filled(read: Read, region: Region) -> tuple[Pixels, list[Region]]:
+    """The pixels of `region` with corrupt tiles white, and those tiles in reading order."""
+    pixels = np.full((region.height, region.width, 3), WHITE, np.uint8)
+    corrupt: set[Region] = set()
+    pending = [region]
+    while pending:
+        part = pending.pop()
+        try:
+            pixels[part.within(region)] = read(part)
+        except CorruptTileError as error:
+            bad = error.region.clipped(part)
+            if not bad.area:
+                raise
+            corrupt.add(error.region)
+            around = (
+                Region(part.x, part.y, part.width, bad.y - part.y),
+                Region(part.x, bad.y, bad.x - part.x, bad.height),
+                Region(bad.right, bad.y, part.right - bad.right, bad.height),
+                Region(part.x, bad.bottom, part.width, part.bottom - bad.bottom),
+            )
+            pending += [rest for rest in around if rest.area]
+    return pixels, sorted(corrupt, key=lambda tile: (tile.y, tile.x))

@@ -1,0 +1,70 @@
+"""A slide's files: reading them from many threads, fingerprinting them, noticing when they change."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from wsisr.slides.failures import Refusal
+
+# What goes into a fingerprint is fixed for its version: finished outputs are recognised by it.
+_VERSION = 1
+_END_BYTES = 64 * 1024
+_SAMPLES = 32
+_SAMPLE_BYTES = 4096
+
+
+class File:
+    """Positional reads, which need no lock and release the GIL."""
+
+    def __init__(self, path: Path) -> None:
+        self._stream = path.open("rb", buffering=0)
+        self.size = os.fstat(self._stream.fileno()).st_size
+
+    def read(self, offset: int, count: int) -> bytes:
+        data = os.pread(self._stream.fileno(), count, offset) if offset + count <= self.size else b""
+        if len(data) != count:
+            raise Refusal("the file is cut short")
+        return data
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+class Watch:
+    """Remembers the state of some files."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._stamps = {path.absolute(): _stamp(path) for path in paths}
+
+    def changed(self) -> bool:
+        return any(_stamp(path) != stamp for path, stamp in self._stamps.items())
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
+def fingerprint(paths: Iterable[Path], *facts: object) -> str:
+    """Identifies files by content, whatever their names and order, and `facts` by their `repr`."""
+    digest = hashlib.sha256(repr(facts).encode())
+    for sample in sorted(map(_sampled, paths)):
+        digest.update(sample)
+    return f"{_VERSION}:{digest.hexdigest()[:32]}"
+
+
+def _sampled(path: Path) -> bytes:
+    with path.open("rb", buffering=0) as stream:
+        size = os.fstat(stream.fileno()).st_size
+        spans = [(0, size)]
+        if size > 2 * _END_BYTES + _SAMPLES * _SAMPLE_BYTES:
+            spans = [(0, _END_BYTES), (size - _END_BYTES, _END_BYTES)]
+            spans += [(size * (i + 1) // (_SAMPLES + 1), _SAMPLE_BYTES) for i in range(_SAMPLES)]
+        digest = hashlib.sha256(size.to_bytes(8, "little"))
+        for offset, count in spans:
+            digest.update(os.pread(stream.fileno(), count, offset))
+    return digest.digest()

@@ -1,0 +1,46 @@
+"""Chooses the reader for a path. Each reader, with its libraries, is imported only when it is needed."""
+
+import os
+from pathlib import Path
+
+from wsisr.errors import WsisrError
+from wsisr.slides import formats
+from wsisr.slides.base import Slide
+from wsisr.slides.failures import Refusal, slide_error
+from wsisr.slides.formats import Kind
+
+
+def open_slide(path: str | os.PathLike[str], *, scan: int | None = None) -> Slide:
+    """Opens a slide or a plain image. `scan`, counted from 1, picks one where the file holds several."""
+    path = Path(path)
+    try:
+        return _open(path, scan)
+    except WsisrError:
+        raise
+    except Exception as error:  # A parser that meets a damaged header can raise anything.
+        raise slide_error(path, error) from error
+
+
+def _open(path: Path, scan: int | None) -> Slide:
+    kind = formats.identify(path)
+    if kind is Kind.TIFF:
+        from wsisr.slides.tiff import open_tiff
+
+        return open_tiff(path, scan)
+    if kind is Kind.PICTURE:
+        from wsisr.slides.picture import Picture
+
+        return Picture(path, scan)
+    if kind is Kind.ZARR:
+        from wsisr.slides.zarr import ZarrSlide
+
+        return ZarrSlide(path, scan)
+    if kind in (Kind.DICOM, Kind.FOLDER):
+        from wsisr.slides.dicom import open_dicom
+
+        return open_dicom(path, scan)
+    if kind is Kind.VENDOR:
+        from wsisr.slides.vendor import open_vendor
+
+        return open_vendor(path, scan)
+    raise Refusal(formats.why_unreadable(path))
