@@ -32,9 +32,13 @@ class Instance(NamedTuple):
 
 
 def read_instance(path: Path) -> Instance:
-    header = pydicom.dcmread(path, stop_before_pixels=True, defer_size=1024)
+    with path.open("rb") as stream:
+        header = pydicom.dcmread(stream, stop_before_pixels=True)
+        has_pixels = bool(stream.read(1))
     kind = header.get("SOPClassUID") or header.file_meta.MediaStorageSOPClassUID
     whole_slide = kind == VLWholeSlideMicroscopyImageStorage
+    if whole_slide and not has_pixels:
+        raise Refusal("the file is cut short: it ends before its pixels")
     flavours = header.get("ImageType") or ()
     aside = next((f"DICOM {name.lower()} picture" for name in _SIDE_PICTURES if name in flavours), None)
     if not whole_slide and "Image" not in kind.name and kind.name != kind:
@@ -78,7 +82,7 @@ def open_dicom(path: Path, scan: int | None) -> Slide:
 
 def _degradation(path: Path) -> Degradation:
     with path.open("rb") as stream:
-        header = pydicom.dcmread(stream, stop_before_pixels=True, defer_size=1024)
+        header = pydicom.dcmread(stream, stop_before_pixels=True)
         stream.seek(_PIXEL_DATA_HEADER, 1)
         offsets = stream.read(8)
         if not offsets.startswith(_ITEM):  # Not compressed.

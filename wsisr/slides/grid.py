@@ -71,7 +71,8 @@ class Grid:
 
     def _kept(self, tile: Region) -> Pixels:
         with self._lock:
-            kept = self._cache[tile] = self._cache.pop(tile, None) or _Kept()
+            kept = self._cache.setdefault(tile, _Kept())
+            self._cache.move_to_end(tile)
             if len(self._cache) > self._capacity:
                 self._cache.popitem(last=False)
         with kept.lock:  # A strip can be the whole image, which only one thread should decode.

@@ -46,8 +46,9 @@ class Picture(Slide):
             order = -1 if self._turn in _SIDEWAYS else 1
             size = Size(*image.size[::order])
             checks.check_size(size)
-            # Pillow holds 4 bytes a pixel, and its WebP decoder twice as many copies as the others.
-            checks.check_piece(f"a {self._format}", size, 8 if self._format == "WebP" else 4)
+            # Pillow holds 4 bytes a pixel, and these two decoders need much more besides.
+            hungry = self._format == "WebP" or image.info.get("progressive")
+            checks.check_piece(f"a {self._format}", size, 8 if hungry else 4)
             checks.check_plane({"T": getattr(image, "n_frames", 1)})
             checks.choose_scan([size], scan)
             self._deep = Samples("grey", 16) if image.mode.startswith("I") else None

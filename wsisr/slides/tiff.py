@@ -1,14 +1,16 @@
 """TIFF, OME-TIFF, and the way to OpenSlide for the vendors' formats that are built on TIFF."""
 
+import hashlib
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
 
 from wsisr.geometry import Region, Size
 from wsisr.records import Pixels
-from wsisr.slides import checks, tiff_scans
+from wsisr.slides import checks, jpeg, tiff_scans
 from wsisr.slides.base import Level, Slide, SlideInfo
 from wsisr.slides.failures import silence
 from wsisr.slides.files import File, Watch, fingerprint
@@ -64,12 +66,12 @@ def _describe(path: Path, scan: int | None, tiff: TiffFile, file: File) -> tuple
     info = SlideInfo(
         format="OME-TIFF" if tiff.is_ome else "TIFF",
         size=full.size,
-        fingerprint=fingerprint([path], index, page.databytecounts),
+        fingerprint=fingerprint([path], index, _tile_lengths(page)),
         tile=full.tile,
         mpp=mpp,
         degradation=degradation(file, page),
         icc=checks.rgb_profile(page.iccprofile),
-        notices=notices + full.samples.notices,
+        notices=notices + full.samples.notices + chosen.notices,
     )
     return info, levels
 
@@ -81,6 +83,11 @@ def _levels(file: File, scan: tiff_scans.Scan) -> list[TiffPixels]:
         with suppress(Exception):  # Reduced levels only make overviews quicker.
             levels.append(TiffPixels(file, pages, scan.bits))
     return levels
+
+
+def _tile_lengths(page: TiffPage) -> str:
+    """A change to any compressed tile is likely to show in these, wherever the sampled bytes lie."""
+    return hashlib.sha256(np.array(page.databytecounts, "<u8").tobytes()).hexdigest()
 
 
 def _is_vendors(path: Path, tiff: TiffFile) -> bool:
@@ -97,13 +104,9 @@ def _open_vendors(path: Path, scan: int | None, tiff: TiffFile, file: File) -> S
     tiff_scans.check_vendor_plane(tiff)
     # The scan is not always the first page: Leica and Ventana start with the macro picture.
     page = max((page.aspage() for page in tiff.pages), key=lambda page: page.size)
-    if page.jpegheader:  # NDPI is one long JPEG, whose header tifffile keeps apart from the pieces.
-        from wsisr.slides import jpeg
-
-        loss = jpeg.degradation(page.jpegheader)
-    else:
-        loss = degradation(file, page)
-    return VendorSlide(path, scan, [path], loss, page.databytecounts)
+    # NDPI is one long JPEG, whose header tifffile keeps apart from the pieces.
+    loss = jpeg.degradation(page.jpegheader) if page.jpegheader else degradation(file, page)
+    return VendorSlide(path, scan, [path], loss, _tile_lengths(page))
 
 
 def _decodes_as_openslide(page: TiffPage, info: SlideInfo) -> bool:

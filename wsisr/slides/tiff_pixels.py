@@ -38,7 +38,9 @@ def degradation(file: File, page: TiffPage) -> Degradation:
         for _, (offset, count) in zip(range(8), spans, strict=False):
             data = file.read(offset, min(count, loss.HEADER_BYTES))
             if found := loss.degradation(data, page.jpegtables, tagged_rgb=tagged_rgb):
-                return found
+                # Aperio converts to YCbCr itself, so the JPEG 2000 stream does not know of it.
+                converted = page.is_svs and page.compression == COMPRESSION.APERIO_JP2000_YCBC
+                return replace(found, coding="ycbcr") if converted and found.coding == "rgb" else found
     return Degradation()
 
 
@@ -61,12 +63,13 @@ class TiffPixels:
         self._piece = Size(self.size.width, page.rowsperstrip)
         if page.is_tiled:
             self._piece = Size(page.tilewidth, page.tilelength)
-        self._raw = (
+        raw = (
             not page.is_tiled
             and (page.compression, page.predictor, page.fillorder) == (COMPRESSION.NONE, 1, 1)
             and page.bitspersample in (8, 16)
         )
-        self.tile = _RAW_TILE if self._raw and self._piece.area > _RAW_TILE.area else self._piece
+        large = self._piece.area > _RAW_TILE.area or self._piece.width > _RAW_TILE.width
+        self.tile = _RAW_TILE if raw and large else self._piece
         depth = max(3, len(pages) * page.samplesperpixel * self._stored.itemsize)
         checks.check_piece("a tile" if page.is_tiled else "a strip", self.tile, depth)
         self._across = -(-self.size.width // self._piece.width)
@@ -99,8 +102,8 @@ class TiffPixels:
         largest = Size(self._piece.width + 15, self._piece.height + 15)
         if page.compression in _JPEG:
             return jpeg.decode(data, page.jpegtables, largest, tagged_rgb=page.photometric == PHOTOMETRIC.RGB)
-        if page.compression in _JPEG_2000 and (size := loss.codestream(data).size).area > largest.area:
-            raise Refusal(f"its JPEG 2000 header claims {size} pixels")
+        if page.compression in _JPEG_2000:
+            _check_jpeg_2000(data, largest)
         samples = self._decompress(data, index)[0]
         return None if samples is None else samples[0]
 
@@ -148,6 +151,14 @@ class TiffPixels:
         if page.compression not in TIFF.IMAGE_COMPRESSIONS and math.prod(page.subsampling or (1,)) > 1:
             raise Refusal("subsampled YCbCr is supported only with JPEG compression")
         return page.compression in TIFF.IMAGE_COMPRESSIONS
+
+
+def _check_jpeg_2000(data: bytes, largest: Size) -> None:
+    if (size := loss.codestream(data).size).area > largest.area:
+        raise Refusal(f"its JPEG 2000 header claims {size} pixels")
+    # An unfinished copy can leave zeros, which decode without complaint, where the end marker belongs.
+    if data.endswith(bytes(16)) and not data.rstrip(b"\0").endswith(b"\xff\xd9"):
+        raise Refusal("the JPEG 2000 data is cut short")
 
 
 def _spans(page: TiffPage | TiffFrame, planes: int, count: int, file_size: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Which of a TIFF's images are scans, and what its tags and OME-XML say about them."""
 
 import math
+import re
 import struct
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
@@ -11,8 +12,14 @@ from wsisr.geometry import Size
 from wsisr.slides import checks
 from wsisr.slides.failures import Refusal
 
-_UNITS = {RESUNIT.INCH: "in", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm", RESUNIT.MICROMETER: "um"}
+_UNITS: dict[int, str] = {
+    RESUNIT.INCH: "in",
+    RESUNIT.CENTIMETER: "cm",
+    RESUNIT.MILLIMETER: "mm",
+    RESUNIT.MICROMETER: "um",
+}
 _NDPI_FOCUS, _NDPI_LENS = 65424, 65421
+_LEICA_FOCUS = re.compile(r'<dimension [^>]*\bz="(\d+)"')
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,14 @@ class Scan:
     @property
     def bits(self) -> int | None:
         return int(self.ome.get("SignificantBits", 0)) or None
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """tifffile takes any page of a fitting size for a level, though it could be another scan."""
+        unmarked = sum(not level.keyframe.is_reduced for level in self.series.levels[1:])
+        if self.series.kind != "generic" or not unmarked:
+            return ()
+        return (f"smaller pages of the same proportions ({unmarked}) were taken for pyramid levels",)
 
     def levels(self) -> list[list[TiffPage | TiffFrame]]:
         """The pages of each resolution, largest first. Refuses stacks and undeclared channels."""
@@ -99,6 +114,8 @@ def check_vendor_plane(tiff: TiffFile) -> None:
     if tiff.is_ndpi:
         tags = [page.aspage().tags for page in tiff.pages]
         checks.check_plane({"Z": len({t.valueof(_NDPI_FOCUS) for t in tags if t.valueof(_NDPI_LENS, 0) > 0})})
+    elif tiff.is_scn:
+        checks.check_plane({"Z": len(set(_LEICA_FOCUS.findall(tiff.pages.first.description)))})
     elif tiff.is_svs:
         first = tiff.pages.first
         alike = sum(page.shape == first.shape and page.aspage().is_tiled for page in tiff.pages)

@@ -51,9 +51,7 @@ class _Image:
         for owner in (self._multiscale["datasets"][0], self._multiscale):
             for step in owner.get("coordinateTransformations") or ():
                 length *= step["scale"][axis] if "scale" in step else 1
-        # A scale is required, so writers that know none put 1.
-        known = length != 1 or omezarr.read_attributes(self.group)
-        return checks.micrometres(length, self._axes[axis].get("unit")) if known else None
+        return checks.micrometres(length, self._axes[axis].get("unit"))
 
 
 class ZarrSlide(Slide):

@@ -27,6 +27,7 @@ class ZarrArray:
         if not self.metadata.is_file():
             raise Refusal(f"its array {folder.name!r} is missing")
         meta = json.loads(self.metadata.read_bytes())
+        self._prefix: list[str]
         if meta["zarr_format"] == 2:
             self.dtype = np.dtype(meta["dtype"])
             stored = chunks = meta["chunks"]
