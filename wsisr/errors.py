@@ -1,5 +1,9 @@
 """Every error that wsisr raises on purpose. Each message is one line that names the cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 from wsisr.geometry import Region
 
 
@@ -36,3 +40,12 @@ class OutputError(WsisrError):
 
 class DataError(WsisrError):
     """A folder cannot be trained or scored on."""
+
+
+@contextmanager
+def naming(path: Path, kind: type[WsisrError]) -> Iterator[None]:
+    """Turns the operating system's refusals, such as a full disk, into an error about `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{path}: {error.strerror or error}") from error

@@ -1,1 +1,23 @@
-"""The command line."""
+"""The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+from __future__ import annotations
+
+import click
+
+from wsisr import __version__
+from wsisr.cli.info import info
+from wsisr.cli.models import models
+from wsisr.cli.terminal import Commands
+from wsisr.cli.tile import tile
+from wsisr.cli.train import train
+from wsisr.cli.upscale import upscale
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__, prog_name="wsisr")
+def main() -> None:
+    """Raise the resolution of whole-slide pathology images. For research use only."""
+
+
+for command in (upscale, train, tile, info, models):
+    main.add_command(command)

@@ -1,0 +1,33 @@
+"""`wsisr models`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+import click
+
+from wsisr.cli import options, terminal
+from wsisr.records import DEFAULT_MODEL, SHIPPED
+
+
+@click.command()
+@click.argument("checkpoints", nargs=-1)
+@options.as_json
+def models(checkpoints: tuple[str, ...], as_json: bool) -> None:
+    """List the shipped models, or describe CHECKPOINTS."""
+    from wsisr.upscalers.catalogue import read_checkpoint
+
+    rows = [("model", "architecture", "scales", "hash", "")]
+    for name in checkpoints or SHIPPED:
+        checkpoint = read_checkpoint(name)
+        card = checkpoint.card
+        if as_json:
+            terminal.result_json({"name": name, "sha256": checkpoint.sha256, **asdict(card)})
+        about = SHIPPED.get(
+            name, f"Trained on {'real pairs of scans' if card.real_pairs else 'degraded images'}"
+        )
+        scales = " ".join(f"×{scale}" for scale in card.scales)
+        default = " (default)" if name == DEFAULT_MODEL else ""
+        rows.append((name, card.architecture, scales, checkpoint.sha256[:12], about + default))
+    if not as_json:
+        terminal.table(rows)

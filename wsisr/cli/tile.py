@@ -1,0 +1,33 @@
+"""`wsisr tile`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import wsisr
+from wsisr.cli import options, results, terminal
+
+
+@click.command()
+@click.argument("source", type=options.PATH, metavar="INPUT")
+@click.option("-o", "--output", type=options.PATH, required=True, help="The store, such as slide.ome.zarr.")
+@options.mpp
+@options.scan
+@options.zarr_version
+@options.overwrite
+@options.threads
+@options.as_json
+@options.quiet
+def tile(source: Path, output: Path, as_json: bool, quiet: bool, **arguments: Any) -> None:
+    """Keep a slide's pixels as a lossless OME-Zarr, which every command accepts in its place."""
+    with terminal.progress_bar(not quiet) as progress:
+        result = wsisr.tile(source, output, watch=results.Bars(progress).advance, **arguments)
+    for notice in () if quiet else result.notices:
+        terminal.say(f"Note: {source}: {notice}")
+    if as_json:
+        terminal.result_json(results.as_table(result))
+    elif not quiet:
+        terminal.result(results.summary(result))

@@ -1,0 +1,52 @@
+"""`wsisr train`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import wsisr
+from wsisr.cli import options, terminal
+
+if TYPE_CHECKING:
+    from wsisr.training.progress import Progress
+
+
+@click.command()
+@click.option(
+    "--data", type=options.PATH, required=True, help="Images or slides, or scans in 5x/, 10x/, 40x/."
+)
+@click.option("-o", "--output", type=options.PATH, help="The checkpoint.  [default: named after the folder]")
+@click.option("--model", help="The shipped model to fine-tune.  [default: star-rl]")
+@click.option(
+    "--config", type=options.PATH, help="A TOML recipe. Without --from, training starts from nothing."
+)
+@click.option("--val", type=options.PATH, help="Validation data.  [default: 15% of the slides or cores]")
+@click.option("--from", "start", help="The model or checkpoint to fine-tune.")
+@click.option("--minutes", type=float, help="The time budget.  [default: 30, or the steps of --config]")
+@click.option("--seed", type=click.IntRange(0, 2**32), help="Seeds the split, the sampling and new weights.")
+@options.device
+@options.threads
+def train(**arguments: Any) -> None:
+    """Train a model on your own images or scans."""
+    with terminal.progress_bar() as bar:
+        task = bar.add_task("Training", total=1, note="reading the data")
+        told: float | None = None
+
+        def report(progress: Progress) -> None:
+            nonlocal told
+            bar.update(task, completed=progress.share, note=f"step {progress.step}")
+            if progress.gain is not None and progress.gain != told:
+                told = progress.gain
+                terminal.say(
+                    f"{progress.share:4.0%}  step {progress.step}: {told:+.3f} dB over bicubic, "
+                    f"{told - progress.linear:+.3f} dB over linear"
+                )
+
+        trained = wsisr.train(**arguments, notify=terminal.say, report=report)
+    rows = [
+        (name, f"{gain:+.2f}", f"{gain - trained.linear[name]:+.2f}") for name, gain in trained.gains.items()
+    ]
+    terminal.table([("validation", "dB over bicubic", "dB over linear"), *rows])
+    terminal.result(f"{trained.output}: {trained.steps} steps in {trained.seconds / 60:.1f} minutes")

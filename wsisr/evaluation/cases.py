@@ -1,0 +1,81 @@
+"""An input with its true enlargement, and the methods that are scored on such cases."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+
+from PIL import Image
+
+from wsisr.evaluation.sources import Source
+from wsisr.pairs.protocols import Protocol, resized
+from wsisr.records import Degradation, Pixels
+from wsisr.upscalers.base import Upscaler
+from wsisr.upscalers.model import Model
+from wsisr.upscalers.settings import Effort
+
+BORDER = 8
+
+
+@dataclass(frozen=True)
+class Case:
+    scans: tuple[Pixels, ...]
+    """The input, then each intermediate resolution."""
+    truth: Pixels
+    degradation: Degradation
+    real: bool = False
+    """Real scans have no known blur, so each model assumes its default."""
+
+    @property
+    def scale(self) -> int:
+        return len(self.truth) // len(self.scans[0])
+
+
+Method = Callable[[Case], Pixels]
+
+
+def cases_of(source: Source, scale: int, protocol: Protocol) -> list[Case]:
+    factors = [factor for factor in (2, 4) if factor < scale]
+    cases = [
+        Case(
+            tuple(ladder.images[f] for f in (1, *factors)),
+            ladder.images[scale],
+            ladder.degradation,
+            real=True,
+        )
+        for ladder in source.ladders
+        if scale in ladder.images
+    ]
+    for image in source.images:
+        truth = image[: image.shape[0] // scale * scale, : image.shape[1] // scale * scale]
+        low, degradation = protocol(truth, scale)
+        cases.append(Case((low, *(resized(truth, factor / scale) for factor in factors)), truth, degradation))
+    return cases
+
+
+def inner(image: Pixels) -> Pixels:
+    return image[BORDER:-BORDER, BORDER:-BORDER]
+
+
+def interpolation(kernel: Image.Resampling, full: bool = False) -> Method:
+    """Pillow's enlargement of the input, or with `full` of the scan at half the target resolution."""
+    return lambda case: (
+        resized(case.scans[-1], 2, kernel) if full else resized(case.scans[0], case.scale, kernel)
+    )
+
+
+def restoration(model: Model, effort: Effort, device: str, full: bool = False) -> Method:
+    """The path that `wsisr upscale` takes, before output compression; with `full`, the RCNN's full mode."""
+
+    @cache
+    def upscaler(scale: int, degradation: Degradation) -> Upscaler:
+        return model.upscaler(scale, degradation, effort=effort, device=device)
+
+    def restore(case: Case) -> Pixels:
+        degradation = replace(case.degradation, blur=model.card.blur) if case.real else case.degradation
+        if full:
+            return model.upscale_full(case.scans, degradation)
+        return upscaler(case.scale, degradation).upscale(case.scans[0])[0]
+
+    return restore

@@ -1,0 +1,73 @@
+"""The fixed degradations that models are scored on."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from PIL import Image
+
+from wsisr.errors import UsageError
+from wsisr.records import Degradation, Pixels
+
+Protocol = Callable[[Pixels, int], tuple[Pixels, Degradation]]
+"""From the true image and the scale to the input, and what the model is told of it."""
+
+SPECKLE_SHARE = 0.001
+NOISE_SIGMA = 3.0
+
+
+def resized(image: Pixels, factor: float, kernel: Image.Resampling = Image.Resampling.BICUBIC) -> Pixels:
+    size = round(image.shape[1] * factor), round(image.shape[0] * factor)
+    return np.asarray(Image.fromarray(image).resize(size, kernel))
+
+
+def _blurred(image: Pixels, sigma: float, radius: int | None = None) -> Pixels:
+    from scipy.ndimage import gaussian_filter
+
+    return gaussian_filter(image.astype(float), sigma, radius=radius, axes=(0, 1)).round().astype(np.uint8)
+
+
+def _bicubic(truth: Pixels, scale: int) -> tuple[Pixels, Degradation]:
+    return resized(truth, 1 / scale), Degradation()
+
+
+def _blur(truth: Pixels, scale: int, sigma: float = 1.0) -> tuple[Pixels, Degradation]:
+    # The robustness tests change σ without telling the model, as in the STAR-RL paper's table 6.
+    return resized(_blurred(truth, sigma, radius=1), 1 / scale), Degradation(blur=0.74 / scale)
+
+
+def _scanner(truth: Pixels, scale: int) -> tuple[Pixels, Degradation]:
+    file = io.BytesIO()
+    low = resized(_blurred(truth, 0.4 * scale), 1 / scale)
+    Image.fromarray(low).save(file, "JPEG", quality=80, subsampling="4:2:0")
+    return np.asarray(Image.open(file)), Degradation(blur=0.4, quality=80, coding="subsampled")
+
+
+def _speckled(truth: Pixels, scale: int, value: int) -> tuple[Pixels, Degradation]:
+    low = resized(truth, 1 / scale).copy()
+    low[np.random.default_rng(0).random(low.shape[:2]) < SPECKLE_SHARE] = value
+    return low, Degradation()
+
+
+def _noisy(truth: Pixels, scale: int) -> tuple[Pixels, Degradation]:
+    low = np.random.default_rng(0).normal(resized(truth, 1 / scale), NOISE_SIGMA)
+    return low.round().clip(0, 255).astype(np.uint8), Degradation()
+
+
+STANDARD: dict[str, Protocol] = {"bicubic": _bicubic, "blur": _blur, "scanner": _scanner}
+PROTOCOLS: dict[str, Protocol] = {
+    **STANDARD,
+    **{f"blur-{sigma}": partial(_blur, sigma=sigma) for sigma in (0.6, 0.8, 1.0, 1.2, 1.4)},
+    "salt": partial(_speckled, value=255),
+    "pepper": partial(_speckled, value=0),
+    "gaussian-noise": _noisy,
+}
+
+
+def find_protocol(name: str) -> Protocol:
+    if name not in PROTOCOLS:
+        raise UsageError(f"no protocol {name!r}; the protocols are {', '.join(PROTOCOLS)}")
+    return PROTOCOLS[name]

@@ -1,0 +1,64 @@
+"""Scores a model during training, on slides or cores that it does not learn from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+import numpy as np
+from PIL import Image
+
+from wsisr.errors import DataError
+from wsisr.evaluation.cases import Case, Method, cases_of, inner, interpolation
+from wsisr.evaluation.metrics import psnr
+from wsisr.evaluation.sources import Source
+from wsisr.pairs.protocols import STANDARD
+
+HELD_OUT = 0.15
+TILES = 32
+SIDE = 256
+
+
+def split(sources: Sequence[Source], seed: int) -> tuple[list[Source], list[Source]]:
+    """Training and validation sources. No slide or core is in both."""
+    if len(sources) < 2:
+        raise DataError(
+            f"{sources[0].name} is the only usable slide or core, and validation needs another: add one, or give --val"
+        )
+    order = np.random.default_rng(seed).permutation(len(sources))
+    count = min(TILES, max(1, round(HELD_OUT * len(sources))))
+    return [sources[i] for i in sorted(order[count:])], [sources[i] for i in sorted(order[:count])]
+
+
+class Validation:
+    def __init__(self, sources: Sequence[Source], shares: Mapping[int, float]) -> None:
+        """`shares` weighs the scales."""
+        each = max(1, TILES // len(sources))
+        sources = [
+            replace(source, images=[x[:SIDE, :SIDE] for x in source.images[:each]], ladders=source.ladders)
+            for source in sources[:TILES]
+        ]
+        protocols = STANDARD if sources[0].images else {"scans": STANDARD["bicubic"]}
+        self.cases: dict[tuple[int, str], list[Case]] = {}
+        for scale in shares:
+            for name, protocol in protocols.items():
+                if cases := [case for source in sources for case in cases_of(source, scale, protocol)[:each]]:
+                    self.cases[scale, name] = cases
+        if not self.cases:
+            raise DataError("the validation scans have no pair of resolutions at the scales being trained")
+        self.weights = [shares[scale] for scale, _ in self.cases]
+        self.bicubic = self._psnr(interpolation(Image.Resampling.BICUBIC))
+
+    def gains(self, method: Method) -> dict[str, float]:
+        """In dB over bicubic, by scale and protocol."""
+        return {name: value - self.bicubic[name] for name, value in self._psnr(method).items()}
+
+    def overall(self, gains: Mapping[str, float]) -> float:
+        return fmean(gains.values(), self.weights)
+
+    def _psnr(self, method: Method) -> dict[str, float]:
+        return {
+            f"×{scale} {name}": fmean(psnr(inner(case.truth), inner(method(case))) for case in cases)
+            for (scale, name), cases in self.cases.items()
+        }

@@ -1,0 +1,83 @@
+"""The patch worker's ten actions. Each adds a multiple of one of five responses, so none needs a network."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from wsisr.records import ACTIONS
+
+REACH = 2
+LIMITS = (0.2, 0.2, 0.2, 0.2, 0.2, 1.0)
+"""The greatest value of each of `records.STRENGTHS`."""
+
+_RESPONSE = (0, 0, 1, 1, 2, 3, 3, 4, 4, 4)
+_BELL = [math.exp(-2 * distance**2) for distance in range(REACH + 1)]  # σ = 0.5
+_NEAR, _FAR = _BELL[1:]
+_NORM = (1 + 2 * _NEAR + 2 * _FAR) ** -2
+
+
+def responses(image: Tensor) -> Tensor:
+    """Sobel across and down, Laplace, image less Gaussian, and 1: batch × 5 × RGB, less `REACH` all round."""
+    count, channels, height, width = image.shape
+    height, width = height - 2 * REACH, width - 2 * REACH
+    out = image.new_empty(count, 5, channels, height, width)
+
+    def columns(shift: int) -> Tensor:
+        return image.narrow(3, REACH + shift, width)
+
+    def rows(plane: Tensor, shift: int = 0) -> Tensor:
+        return plane.narrow(2, REACH + shift, height)
+
+    middle, beside, across = columns(0), columns(-1) + columns(1), columns(-1) - columns(1)
+    torch.add(rows(across, -1), rows(across, 1), out=out[:, 0]).add_(rows(across), alpha=2)
+    smooth = torch.add(beside, middle, alpha=2, out=across)
+    torch.sub(rows(smooth, -1), rows(smooth, 1), out=out[:, 1])
+    laplace = torch.mul(rows(middle), 4, out=out[:, 2]).sub_(rows(beside))
+    laplace.sub_(rows(middle, -1)).sub_(rows(middle, 1))
+    bell = torch.add(middle, beside, alpha=_NEAR, out=across)
+    bell.add_(columns(-2), alpha=_FAR).add_(columns(2), alpha=_FAR)
+    unsharp = torch.sub(rows(middle), rows(bell), alpha=_NORM, out=out[:, 3])
+    for shift in (-2, -1, 1, 2):
+        unsharp.sub_(rows(bell, shift), alpha=_NORM * _BELL[abs(shift)])
+    out[:, 4] = 1
+    return out
+
+
+def multiples(strengths: Tensor, nudge: float) -> Tensor:
+    """Batch × 10: how much of its response each action adds."""
+    left, right, up, down, laplace, sharpen = strengths.unbind(1)
+    one = torch.ones_like(left)
+    return torch.stack(
+        [left, -right, up, -down, laplace, -one, sharpen, nudge * one, -nudge * one, 0 * one], 1
+    )
+
+
+def by_action(by_response: Tensor) -> Tensor:
+    return by_response.index_select(1, torch.tensor(_RESPONSE, device=by_response.device))
+
+
+def cheapest(costs: Tensor) -> Tensor:
+    """The action of least cost at each pixel. Overwrites `costs`, which must not be negative.
+
+    Positive floats order as their bits do, so the action can ride in the lowest bits through `amin`,
+    which on the CPU is many times faster than `argmin`.
+    """
+    index = torch.arange(len(ACTIONS), dtype=torch.int32, device=costs.device)[:, None, None]
+    return costs.view(torch.int32).bitwise_and_(~15).bitwise_or_(index).amin(1).bitwise_and_(15).long()
+
+
+def changes(response: Tensor, multiple: Tensor, actions: Tensor) -> Tensor:
+    """What `actions` (batch × height × width) add to each channel."""
+    count, _, channels, height, width = response.shape
+    flat = actions.view(count, -1)
+    which = torch.tensor(_RESPONSE, device=actions.device).expand(count, -1).gather(1, flat)
+    chosen = response.flatten(3).gather(1, which[:, None, None].expand(-1, 1, channels, -1))[:, 0]
+    return (chosen * multiple.gather(1, flat)[:, None]).view(count, channels, height, width)
+
+
+def apply(patches: Tensor, change: Tensor) -> None:
+    """Changes patches in place, inside their context."""
+    patches[..., REACH:-REACH, REACH:-REACH].add_(change).clamp_(0, 255)

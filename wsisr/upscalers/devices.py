@@ -1,0 +1,80 @@
+"""Devices: choosing one, its precision and threads, and moving pixels to it and back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from queue import SimpleQueue
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wsisr.errors import UsageError
+from wsisr.records import Pixels
+
+STREAMS = 3
+"""Blocks on a GPU at once: enough for one's copies to overlap another's convolutions."""
+
+
+def find_device(name: str, slot: int = 0) -> torch.device:
+    """Unless `name` has an index, processes with different `slot`s take different GPUs."""
+    count = 0 if name == "cpu" else torch.cuda.device_count()
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    index = int(name.partition(":")[2] or slot % max(1, count))
+    if index >= count:
+        raise UsageError(f"device {name} is not available: torch sees {count} GPUs")
+    return torch.device("cuda", index)
+
+
+def fastest_precision(device: torch.device) -> torch.dtype:
+    """For convolutions. Without native instructions bfloat16 is slower than float32."""
+    if device.type == "cuda":
+        return torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def own_stream(device: torch.device) -> Iterator[None]:
+    """On a GPU, waits for one of its streams to be free and works on that."""
+    if device.type == "cpu":
+        yield
+        return
+    stream = _streams(device).get()
+    try:
+        stream.wait_stream(torch.cuda.default_stream(device))  # That is where the weights were made.
+        with torch.cuda.stream(stream):
+            yield
+    finally:
+        _streams(device).put(stream)
+
+
+def upload(pixels: Pixels, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(np.require(pixels, requirements="CW"))
+    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+
+
+def download(pixels: Tensor) -> Pixels:
+    if pixels.is_cpu:
+        return pixels.numpy()
+    return torch.empty(pixels.shape, dtype=pixels.dtype, pin_memory=True).copy_(pixels).numpy()
+
+
+@cache
+def _streams(device: torch.device) -> SimpleQueue[torch.cuda.Stream]:
+    free: SimpleQueue[torch.cuda.Stream] = SimpleQueue()
+    for _ in range(STREAMS):
+        free.put(torch.cuda.Stream(device))
+    return free

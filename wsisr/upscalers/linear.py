@@ -1,0 +1,117 @@
+"""The least-squares filter that every model starts from.
+
+Each stage doubles the resolution with one 9×9 kernel. It gives a *guide* of 16 channels at its input's
+resolution: how the four output pixels differ from the input pixel (12), the input's colour (3) and a spare.
+Those differences are small, so they keep their precision in 16 bits while the image stays in float32.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import get_args
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from wsisr.records import LOSSLESS, MAX_BLUR, SCALES, Coding, Degradation
+from wsisr.upscalers.tensors import centre
+
+REACH = 4
+SIDE = 2 * REACH + 1
+GUIDE = 16
+DETAIL = 12
+UNIT = 8.0
+"""Grey levels per unit of a guide's detail or a network's correction."""
+
+CODINGS: tuple[Coding, ...] = get_args(Coding)
+BLURS = (0.0, 0.15, 0.25, 0.325, 0.4, 0.5, 0.65, 0.8, MAX_BLUR)
+QUALITIES = (LOSSLESS, 92.0, 80.0, 60.0, 25.0)
+
+
+def stage_count(scale: int) -> int:
+    return scale.bit_length() - 1
+
+
+def cascade_margin(reach: int, scale: int, spare: int = 0) -> int:
+    """Input pixels of context for stages that each use `reach`, leaving `spare` around the output."""
+    for _ in range(stage_count(scale)):
+        spare = -(-spare // 2) + reach
+    return spare
+
+
+def jpeg_loss(quality: float) -> float:
+    """From 0 (lossless) through 1 (quality 50): the root of libjpeg's multiplier for its tables."""
+    quality = min(max(quality, QUALITIES[-1]), LOSSLESS)
+    return math.sqrt(2 - quality / 50 if quality >= 50 else 50 / quality)
+
+
+class LinearFilter(nn.Module):
+    """Kernels for the top left output pixel; the other three use its mirror images. Untrained, bicubic."""
+
+    first: Tensor
+    """By scale, coding, quality and blur. A degradation between those is interpolated."""
+    later: Tensor
+    """For the last stage, and the one before it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        taps = torch.tensor([0, 0, -3, 29, 111, -9, 0, 0, 0]) / 128
+        kernel = taps.outer(taps)
+        kernel[REACH, REACH] -= 1
+        kernel = torch.eye(3)[:, :, None, None] * kernel
+        grid = len(SCALES), len(CODINGS), len(QUALITIES), len(BLURS)
+        self.register_buffer("first", kernel.repeat(*grid, 1, 1, 1, 1))
+        self.register_buffer("later", kernel.repeat(len(SCALES) - 1, 1, 1, 1, 1))
+
+    def kernels(self, scale: int, degradation: Degradation, dtype: torch.dtype) -> list[Tensor]:
+        """One for each stage."""
+        by_quality = _blend(jpeg_loss(degradation.quality), [jpeg_loss(quality) for quality in QUALITIES])
+        by_blur = _blend(degradation.blur**2, [blur**2 for blur in BLURS])
+        bank = self.first[SCALES.index(scale), CODINGS.index(degradation.coding)]
+        first = torch.tensordot(by_quality.outer(by_blur).to(bank), bank, 2)
+        later = self.later[: stage_count(scale) - 1].flip(0)
+        return [_guide_kernel(corner, dtype) for corner in (first, *later)]
+
+
+def guide_of(image: Tensor, kernel: Tensor) -> Tensor:
+    return F.conv2d((image - 128).to(kernel.dtype), kernel)
+
+
+def doubled(image: Tensor, guide: Tensor, correction: Tensor | None = None) -> Tensor:
+    """The image at twice the resolution, over the area of `correction` or else of `guide`."""
+    if correction is None:
+        detail = guide.float()
+    else:
+        detail = centre(guide, correction.shape[-1]).float().add_(correction)
+    count, _, side, _ = detail.shape
+    # As matrix products, because torch is slow at elementwise work on three interleaved channels.
+    repeat = torch.eye(3, device=image.device).repeat(1, 4)
+    select = torch.eye(GUIDE, DETAIL, device=image.device) * UNIT
+    phases = centre(image, side).permute(0, 2, 3, 1).reshape(-1, 3) @ repeat
+    phases = phases.addmm_(detail.permute(0, 2, 3, 1).reshape(-1, GUIDE), select)
+    rows = phases.view(count, side, side, 2, 6).transpose(2, 3)
+    return rows.reshape(count, 2 * side, 2 * side, 3).permute(0, 3, 1, 2)
+
+
+def enlarged(image: Tensor, guide: Tensor, kernels: list[Tensor]) -> Tensor:
+    """Every stage of the filter, given the first stage's guide."""
+    image = doubled(image, guide)
+    for kernel in kernels[1:]:
+        image = doubled(image, guide_of(image, kernel))
+    return image
+
+
+def _blend(value: float, nodes: list[float]) -> Tensor:
+    return torch.tensor([np.interp(value, nodes, row) for row in np.eye(len(nodes))])
+
+
+def _guide_kernel(corner: Tensor, dtype: torch.dtype) -> Tensor:
+    detail = torch.cat([corner, corner.flip(3), corner.flip(2), corner.flip(2, 3)]) / UNIT
+    detail = detail.to(dtype)
+    # A flat colour must stay flat after rounding, so the smallest tap takes up what rounding left over.
+    detail[:, :, 0, 0] -= detail.float().sum((2, 3)).to(dtype)
+    colour = torch.zeros(GUIDE - DETAIL, 3, SIDE, SIDE, device=corner.device, dtype=dtype)
+    colour[:3, :, REACH, REACH] = torch.eye(3) / 64
+    return torch.cat([detail, colour]).contiguous(memory_format=torch.channels_last)

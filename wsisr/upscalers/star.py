@@ -1,0 +1,155 @@
+"""STAR-RL's networks, and the moves that inference and training share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from wsisr.records import ACTIONS, SCALES, STRENGTHS, Degradation
+from wsisr.upscalers import actions, linear
+from wsisr.upscalers.layers import Teller, ToldConv, told, trunk
+from wsisr.upscalers.managers import Managers
+from wsisr.upscalers.settings import StarSettings
+from wsisr.upscalers.tensors import centre, windows
+
+CHANGE = 4
+"""Channels that show the networks the change so far, where a pixel can be worked more than once."""
+
+
+class StarRl(nn.Module):
+    def __init__(self, settings: StarSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.sees_change = settings.steps > 1 or settings.positions == "free"
+        channels = linear.GUIDE + CHANGE * self.sees_change
+        outputs = 1 if settings.policy == "guided" else len(ACTIONS)
+        self.linear = linear.LinearFilter()
+        self.teller = Teller()
+        self.trunk = trunk(channels, settings.width, settings.depth)
+        self.heads = nn.ModuleList(ToldConv(settings.width, outputs * s * s, 1, gain=0) for s in SCALES)
+        self.strengths = ToldConv(settings.width, len(STRENGTHS), 1, gain=0)
+        self.managers = Managers(channels)
+
+    def margin(self, scale: int) -> int:
+        start = linear.cascade_margin(linear.REACH, scale, actions.REACH)
+        return max(start, linear.REACH + self.settings.depth)
+
+
+@dataclass
+class State:
+    """Square tiles or patches, each with its context."""
+
+    guide: Tensor
+    """What the networks see, at the input's resolution."""
+    image: Tensor
+
+
+class Places(NamedTuple):
+    """Patches, by their tile and their position in spM's grid."""
+
+    tile: Tensor
+    row: Tensor
+    column: Tensor
+
+
+class Proposal(NamedTuple):
+    features: Tensor
+    output: Tensor
+    """Per pixel: the predicted correction in grey levels, or a score for each action."""
+    strengths: Tensor
+
+
+class Agents:
+    """The worker and its managers, set up for one scale and kind of input."""
+
+    def __init__(self, net: StarRl, scale: int, degradation: Degradation, dtype: torch.dtype) -> None:
+        self.net, self.scale, self.settings = net, scale, net.settings
+        self.kernels = net.linear.kernels(scale, degradation, dtype)
+        self.told = told(degradation, scale, self.kernels[0].device)
+        embedding = net.teller(self.told)
+        self.layers = [conv(embedding, dtype) for conv in net.trunk]
+        self.head = net.heads[SCALES.index(scale)](embedding, dtype)
+        self.strengths = net.strengths(embedding, torch.float32)
+        self.limits = self.told.new_tensor(actions.LIMITS)
+        self.nudge = self.settings.nudge * linear.stage_count(scale)
+        self.patch = self.settings.patch // scale
+        self.stride = self.patch if self.settings.positions == "grid" else 1
+
+    def begin(self, crops: Tensor) -> State:
+        """The linear start of crops that have the network's margin."""
+        side = crops.shape[-1] - 2 * self.net.margin(self.scale)
+        guide = linear.guide_of(crops, self.kernels[0])
+        start = linear.enlarged(crops, guide, self.kernels)
+        start = centre(start, side * self.scale + 2 * actions.REACH).contiguous().clamp_(0, 255)
+        guide = centre(guide, side + 2 * self.settings.depth)
+        return State(F.pad(guide, (0, 0, 0, 0, 0, CHANGE)) if self.net.sees_change else guide, start)
+
+    def survey(self, tiles: State) -> Tensor:
+        """The managers' features at each position of a patch."""
+        guide = centre(tiles.guide, tiles.guide.shape[-1] - 2 * self.settings.depth)
+        return self.net.managers.survey(guide, self.told, self.patch, self.stride)
+
+    def goals(self, features: Tensor) -> Tensor:
+        """spM's goal map."""
+        rating = self.net.managers.rating(features)
+        if self.settings.positions == "grid":
+            return rating
+        # The paper pools along each axis and takes the outer product; these are its logits.
+        return rating.mean(1, keepdim=True) + rating.mean(2, keepdim=True)
+
+    def cut(self, tiles: State, places: Places) -> State:
+        guide, image = self._windows(tiles, self.settings.depth, actions.REACH)
+        return State(guide[places].permute(0, 3, 1, 2), image[places])
+
+    def paste(self, tiles: State, places: Places, patches: State) -> None:
+        guide, image = self._windows(tiles, 0, 0)
+        image[places] = centre(patches.image, self.settings.patch)
+        if self.net.sees_change:
+            guide[places] = centre(patches.guide, self.patch).permute(0, 2, 3, 1)
+
+    def propose(self, patches: State) -> Proposal:
+        features = patches.guide
+        for layer in self.layers:
+            features = layer.activated(features)
+        output = F.pixel_shuffle(self.head(features).float().contiguous(), self.scale)
+        pooled = features.mean((2, 3), keepdim=True).float()
+        strengths = torch.sigmoid(self.strengths(pooled)[..., 0, 0] - 1) * self.limits
+        return Proposal(
+            features, output * linear.UNIT if self.settings.policy == "guided" else output, strengths
+        )
+
+    def costs(self, proposal: Proposal, response: Tensor) -> Tensor:
+        """How badly each action is rated at each pixel, from 0 up."""
+        if self.settings.policy == "free":
+            return proposal.output.amax(1, keepdim=True) - proposal.output
+        multiple = actions.multiples(proposal.strengths, self.nudge)[:, :, None, None]
+        return torch.addcmul(-proposal.output, actions.by_action(response.sum(2)), multiple / 3).abs()
+
+    def act(self, patches: State, response: Tensor, strengths: Tensor, chosen: Tensor) -> Tensor:
+        """Applies the chosen actions, and returns what they added."""
+        change = actions.changes(response, actions.multiples(strengths, self.nudge), chosen)
+        actions.apply(patches.image, change)
+        if self.net.sees_change:
+            seen = F.pixel_unshuffle(F.avg_pool2d(change.mean(1, keepdim=True), self.scale // 2), 2) / 4
+            patches.guide = patches.guide.clone()  # Training still needs what the worker saw.
+            centre(patches.guide, seen.shape[-1])[:, linear.GUIDE :] += seen
+        return change
+
+    def step(self, patches: State) -> tuple[Tensor, Tensor, Tensor]:
+        """Takes the best-rated actions. Returns them, their strengths and what they added."""
+        proposal, response = self.propose(patches), actions.responses(patches.image)
+        if not proposal.output.sum().isfinite():
+            raise FloatingPointError
+        chosen = actions.cheapest(self.costs(proposal, response))
+        return chosen, proposal.strengths, self.act(patches, response, proposal.strengths, chosen)
+
+    def _windows(self, tiles: State, guide_context: int, image_context: int) -> tuple[Tensor, Tensor]:
+        side = tiles.guide.shape[-1] - 2 * self.settings.depth
+        guide = centre(tiles.guide, side + 2 * guide_context).permute(0, 2, 3, 1)
+        image = centre(tiles.image, side * self.scale + 2 * image_context).permute(0, 2, 3, 1)
+        image = windows(image, self.settings.patch + 2 * image_context, self.stride * self.scale)
+        return windows(guide, self.patch + 2 * guide_context, self.stride), image.permute(0, 1, 2, 5, 3, 4)
