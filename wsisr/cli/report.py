@@ -1,0 +1,33 @@
+"""`wsisr report`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import wsisr
+from wsisr.cli import options, terminal
+
+
+@click.command()
+@click.argument("output", type=options.PATH)
+@click.option(
+    "--source",
+    type=options.PATH,
+    required=True,
+    help="The slide that OUTPUT was made from, or its kept store.",
+)
+@click.option("-o", "--output", "page", type=options.PATH, required=True, help="The page, a .html.")
+@click.option("--geojson", type=options.PATH, help="Also write the most-changed tiles for QuPath.")
+@click.option("--title", help="The page's title. Without it, nothing in the page names the slide.")
+@options.scan
+@options.overwrite
+def report(page: Path, **arguments: Any) -> None:
+    """Write one offline page on a finished OUTPUT: where the model worked, and what it changed."""
+    found = wsisr.report(page=page, **arguments)
+    terminal.result(
+        f"{page}: degraded again, the output agrees with the scan to {found.output.psnr:.1f} dB "
+        f"(bicubic: {found.bicubic.psnr:.1f} dB)"
+    )
