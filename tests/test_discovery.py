@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
-import slide_files as files
 from PIL import Image
 
+import slide_files as files
 from wsisr.pipeline.discovery import discover
 from wsisr.records import PARTIAL_SUFFIX
 

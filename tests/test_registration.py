@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from scan_sets import Scanner, build_scan_set, resampled
 from scipy import ndimage
 from skimage import data
 
+from scan_sets import Scanner, build_scan_set, resampled
 from wsisr.errors import DataError
 from wsisr.evaluation.metrics import psnr
 from wsisr.geometry import Region, Size

@@ -9,10 +9,10 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-import slide_files as files
 from PIL import Image
-from slide_files import distance, info_of, read_all, texture
 
+import slide_files as files
+from slide_files import distance, info_of, read_all, texture
 from wsisr.errors import SlideError
 from wsisr.geometry import Region
 from wsisr.slides import open_slide

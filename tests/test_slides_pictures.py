@@ -7,8 +7,8 @@ import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
-from slide_files import SRGB, distance, info_of, read_all, texture
 
+from slide_files import SRGB, distance, info_of, read_all, texture
 from wsisr.errors import SlideError
 from wsisr.records import WAVELET_QUALITY, Degradation
 from wsisr.slides import open_slide

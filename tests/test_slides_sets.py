@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import slide_files as files
 import yaozarrs
 import zarr
-from slide_files import distance, info_of, read_all, texture
 
+import slide_files as files
+from slide_files import distance, info_of, read_all, texture
 from wsisr import omezarr
 from wsisr.errors import CorruptTileError, SlideError
 from wsisr.geometry import Region, Size

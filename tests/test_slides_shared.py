@@ -3,8 +3,8 @@
 import numpy as np
 import openslide
 import pytest
-from slide_files import SHARED, distance, info_of, needs_shared, read_all
 
+from slide_files import SHARED, distance, info_of, needs_shared, read_all
 from wsisr.errors import CorruptTileError, SlideError
 from wsisr.geometry import Region
 from wsisr.slides import open_slide

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import openslide
 import pytest
-import slide_files as files
 import tifffile
-from slide_files import distance, info_of, read_all, texture
 
+import slide_files as files
+from slide_files import distance, info_of, read_all, texture
 from wsisr.errors import CorruptTileError, SlideError
 from wsisr.geometry import Region
 from wsisr.records import WAVELET_QUALITY, Degradation

@@ -58,6 +58,7 @@ class PixelSize(NamedTuple):
 
 
 DEFAULT_MODEL = "star-rl"
+DEFAULT_PROTOCOL = "scanner"
 SHIPPED = {
     "star-rl": "Named filter actions on the linear filter, each one logged",
     "rcnn": "Small recurrent network on the linear filter",
@@ -139,6 +140,7 @@ class Provenance:
     source_coding: Coding
     patches: int | None
     threshold: float
+    precision: str
     srgb: bool
     fill_corrupt: bool
     compression: str

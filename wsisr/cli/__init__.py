@@ -5,8 +5,11 @@ from __future__ import annotations
 import click
 
 from wsisr import __version__
+from wsisr.cli.evaluate import evaluate
+from wsisr.cli.explain import explain
 from wsisr.cli.info import info
 from wsisr.cli.models import models
+from wsisr.cli.report import report
 from wsisr.cli.terminal import Commands
 from wsisr.cli.tile import tile
 from wsisr.cli.train import train
@@ -19,5 +22,5 @@ def main() -> None:
     """Raise the resolution of whole-slide pathology images. For research use only."""
 
 
-for command in (upscale, train, tile, info, models):
+for command in (upscale, train, evaluate, explain, report, tile, info, models):
     main.add_command(command)

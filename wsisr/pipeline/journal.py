@@ -32,6 +32,10 @@ class Entry:
     stops: dict[str, int] = field(default_factory=dict)
     filled: list[tuple[int, int, int, int]] = field(default_factory=list)
     dark: bool = False
+    made: list[str] = field(default_factory=list)
+    """The file of the block's remainder."""
+    used: list[str] = field(default_factory=list)
+    """Remainders that are no longer needed."""
 
 
 @dataclass
@@ -39,10 +43,6 @@ class Yield:
     entry: Entry = field(default_factory=Entry)
     tiles: list[bytes] = field(default_factory=list)
     log: bytes = b""
-    made: Path | None = None
-    """The block's remainder."""
-    used: list[Path] = field(default_factory=list)
-    """Remainders that are no longer needed."""
 
 
 def log_in(folder: Path, image: ImageSpec) -> Path:
@@ -69,7 +69,7 @@ class Draft(ExitStack):
             if not self.entries:
                 self._journal.append(first)
             self.push(files.pop_all())
-        self._pending: list[Yield] = []
+        self._pending: list[Entry] = []
         self._committed = time.monotonic()
 
     def tiles(self) -> Iterator[TileEntry]:
@@ -81,7 +81,7 @@ class Draft(ExitStack):
         if self._log:
             self._log.append(result.log)
         self.entries.append(result.entry)
-        self._pending.append(Yield(result.entry, made=result.made, used=result.used))
+        self._pending.append(result.entry)
 
     @property
     def due(self) -> bool:
@@ -91,13 +91,13 @@ class Draft(ExitStack):
         self._image.sync()
         if self._log:
             self._log.sync()
-        for path in (*(result.made for result in self._pending if result.made), self.folder):
+        for path in (*(self.folder / name for entry in self._pending for name in entry.made), self.folder):
             sync(path)
-        self._journal.append("".join(f"{json.dumps(vars(each.entry))}\n" for each in self._pending).encode())
+        self._journal.append("".join(f"{json.dumps(vars(each))}\n" for each in self._pending).encode())
         self._journal.sync()
-        for result in self._pending:
-            for path in result.used:
-                path.unlink()
+        for entry in self._pending:
+            for name in entry.used:
+                (self.folder / name).unlink()
         self._pending, self._committed = [], time.monotonic()
 
     def finish(self) -> None:
@@ -124,6 +124,8 @@ class Draft(ExitStack):
                 sizes[log_in(self.folder, image)] = len(log_header) + sum(
                     entry.log_bytes for entry in entries
                 )
+            used = {name for entry in entries for name in entry.used}
+            sizes |= {self.folder / name: 1 for entry in entries for name in entry.made if name not in used}
             if entries and all(path.stat().st_size >= size for path, size in sizes.items()):
                 return entries, length
         return [], 0

@@ -88,6 +88,7 @@ def plan_output(slide: Slide, job: Job, checkpoint: Checkpoint) -> Plan:
         source_coding=info.degradation.coding,
         patches=options.patches,
         threshold=options.threshold,
+        precision=options.precision,
         srgb=options.srgb,
         fill_corrupt=options.fill_corrupt,
         compression=compression,

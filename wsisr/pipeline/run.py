@@ -75,7 +75,7 @@ def _write(slide: Slide, job: Job, plan: Plan, engine: Engine, watch: Watcher, r
         try:
             entries = stream.run(output, watch)
         except SlideError as error:
-            if not isinstance(error.__cause__, OSError):  # A disk may come back; a bad slide stays bad.
+            if not getattr(error.__cause__, "errno", None):  # A disk may come back; a bad slide stays bad.
                 clear(folder)
             raise
         is_done(job, plan)  # Something may have been put there meanwhile.

@@ -114,8 +114,8 @@ class Stream:
                 return result
             with self._timed("pyramid"):
                 pixels, place = halved(pixels), place.reduced(2)
-        result.made = self.folder / block.name
-        result.made.write_bytes(pixels.tobytes())
+        (self.folder / block.name).write_bytes(pixels.tobytes())
+        result.entry.made.append(block.name)
         return result
 
     def _input(self, block: Block) -> Region:
@@ -152,9 +152,9 @@ class Stream:
     def _gathered(self, block: Block, result: Yield) -> Pixels:
         pixels = np.empty((block.place.height, block.place.width, 3), np.uint8)
         for child in self.blocks.children(block):
-            result.used.append(self.folder / child.name)
+            result.entry.used.append(child.name)
             part = pixels[child.place.reduced(1 << self.blocks.depth).within(block.place)]
-            part[:] = np.frombuffer(result.used[-1].read_bytes(), np.uint8).reshape(part.shape)
+            part[:] = np.frombuffer((self.folder / child.name).read_bytes(), np.uint8).reshape(part.shape)
         return pixels
 
     def _check_unchanged(self) -> None:

@@ -35,7 +35,7 @@ def main() -> None:
             cause = (
                 str(error)
                 if isinstance(error, WsisrError)
-                else f"{job.input}: {type(error).__name__}: {error}"
+                else f"{job.input}: unexpected {type(error).__name__}: {error}"
             )
             reply(Result(job.input, job.output, "failed", time.monotonic() - started, cause))
 

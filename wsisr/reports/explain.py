@@ -68,23 +68,18 @@ def _explain(subject: Subject, model: Model, point: Region) -> Explanation:
     place = cell.clipped(subject.output.bounds)
     logged = _logged(subject, place, sum(1 for _ in subject.window.cells(Size(side, side))))
     scan, stored = subject.scanned(region), subject.output.read(place)
-
-    def attempt(precision: str) -> Explanation:
-        traced = trace(upscaler_for(model, subject, precision), subject, region)
-        if traced.record["stop"] == "glass" or model.card.architecture == "linear":
-            name, baseline = "Bicubic", subject.bicubic(region)
-        elif traced.episode:
-            name, baseline = f"{model.card.settings.start.title()} start", traced.episode.start_pixels()
-        else:
-            linear = upscaler_for(load_model("linear"), subject, precision)
-            name, baseline = "Linear filter", enlarge(linear, subject, region)[0]
-        regions = traced.episode.regions if traced.episode else []
-        patches = [patch.moved(cell.x, cell.y).clipped(place) for patch in regions]
-        as_logged = logged == (traced.record["stop"], sorted(patch[:2] for patch in patches if patch.area))
-        return Explanation(subject.provenance, cell, place, scan, baseline, name, traced, stored, as_logged)
-
-    # An output does not record the precision that it was computed in.
-    return max(map(attempt, ("auto", "float32")), key=lambda found: (found.as_logged, found.psnr))
+    traced = trace(upscaler_for(model, subject), subject, region)
+    if traced.record["stop"] == "glass" or model.card.architecture == "linear":
+        name, baseline = "Bicubic", subject.bicubic(region)
+    elif traced.episode:
+        name, baseline = f"{model.card.settings.start.title()} start", traced.episode.start_pixels()
+    else:
+        linear = upscaler_for(load_model("linear"), subject)
+        name, baseline = "Linear filter", enlarge(linear, subject, region)[0]
+    regions = traced.episode.regions if traced.episode else []
+    patches = [patch.moved(cell.x, cell.y).clipped(place) for patch in regions]
+    as_logged = logged == (traced.record["stop"], sorted(patch[:2] for patch in patches if patch.area))
+    return Explanation(subject.provenance, cell, place, scan, baseline, name, traced, stored, as_logged)
 
 
 def _logged(subject: Subject, place: Region, tiles: int) -> tuple[str, list[tuple[int, ...]]]:

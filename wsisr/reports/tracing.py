@@ -30,11 +30,11 @@ class Trace:
     states: list[list[Pixels]] = field(default_factory=list)
 
 
-def upscaler_for(model: Model, subject: Subject, precision: str = "auto") -> Upscaler:
+def upscaler_for(model: Model, subject: Subject) -> Upscaler:
     """On the CPU, where saved actions are replayed."""
     made = subject.provenance
     effort = Effort(made.patches, made.threshold)
-    return model.upscaler(made.scale, made.degradation, effort=effort, device="cpu", precision=precision)
+    return model.upscaler(made.scale, made.degradation, effort=effort, device="cpu", precision=made.precision)
 
 
 def enlarge(upscaler: Upscaler, subject: Subject, cell: Region) -> tuple[Pixels, list[TileRecord]]:

@@ -73,6 +73,7 @@ class ActorCritic(StarObjective):
             rewards.append(before - distance())
             chances.append(policy.gather(1, chosen[:, None])[:, 0])
             losses.append(ENTROPY * (policy.exp() * policy).sum(1).mean())
+            assert proposal.features is not None
             seen, strengths = proposal.features.float(), proposal.strengths / agents.limits
             value = self.pixel_critic(_joined(seen, strengths.detach())).permute(0, 3, 1, 2)
             values.append(F.interpolate(value, scale_factor=float(agents.scale))[:, 0])

@@ -14,16 +14,17 @@ import torch
 from wsisr import __version__
 from wsisr.errors import DataError, ModelError, OutputError, UsageError, naming
 from wsisr.evaluation.cases import restoration
-from wsisr.evaluation.sources import Notify, Source, gather
+from wsisr.evaluation.sources import Notify, Source
 from wsisr.outputs.workspace import clear, sync, workspace
 from wsisr.records import DEFAULT_MODEL, SCALES, SHIPPED
 from wsisr.resources import allotted_cpus, check_resources
 from wsisr.training.batches import Scanned, Simulated
+from wsisr.training.corpus import load_corpus
 from wsisr.training.least_squares import fit_scanned, fit_simulated
 from wsisr.training.loop import Loop
 from wsisr.training.progress import Progress
 from wsisr.training.recipe import Recipe, Training, read_recipe
-from wsisr.training.validation import SIDE, TILES, Validation, split
+from wsisr.training.validation import Validation
 from wsisr.upscalers.catalogue import WEIGHTS, Card, read_checkpoint
 from wsisr.upscalers.devices import find_device, torch_threads
 from wsisr.upscalers.filtering import Plain
@@ -33,10 +34,6 @@ from wsisr.upscalers.settings import Effort
 DEFAULT_MINUTES = 30.0
 FINE_TUNING = 0.4
 """Of the learning rates of a recipe that starts from nothing."""
-SAMPLE_SIDE = 512
-SAMPLES = 1000
-"""Tiles held in memory, shared among the sources."""
-SAMPLES_EACH = 100
 SCANNED_CROPS = 512
 
 
@@ -83,7 +80,7 @@ def train(
             raise OutputError(
                 f"{path} exists, and training never replaces a checkpoint; choose another with -o"
             )
-        sources, held_out = _sources(Path(data), val, training.seed, notify)
+        sources, held_out = load_corpus(Path(data), Path(val) if val else None, training.seed, notify)
         net, card = learner.net, learner.card
         batches = Scanned(sources, card.blur) if sources[0].ladders else Simulated(sources)
         scales = tuple(s for s in batches.scales if s in training.scales and s in card.scales)
@@ -157,20 +154,6 @@ def _fine_tuning(card: Card, name: str) -> Recipe:
     rates = FINE_TUNING * training.learning_rate, FINE_TUNING * training.muon_rate
     return Recipe(
         card.architecture, card.settings, replace(training, learning_rate=rates[0], muon_rate=rates[1])
-    )
-
-
-def _sources(
-    data: Path, val: str | Path | None, seed: int, notify: Notify
-) -> tuple[list[Source], list[Source]]:
-    def each(sources: int) -> int:
-        return min(SAMPLES_EACH, max(1, SAMPLES // sources))
-
-    sources = gather([data], side=SAMPLE_SIDE, count=each, seed=seed, notify=notify)
-    if val is None:
-        return split(sources, seed)
-    return sources, gather(
-        [Path(val)], side=SIDE, count=lambda n: max(1, TILES // n), seed=seed, notify=notify
     )
 
 

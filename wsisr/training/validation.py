@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-import numpy as np
 from PIL import Image
 
 from wsisr.errors import DataError
@@ -15,20 +14,8 @@ from wsisr.evaluation.metrics import psnr
 from wsisr.evaluation.sources import Source
 from wsisr.pairs.protocols import STANDARD
 
-HELD_OUT = 0.15
 TILES = 32
 SIDE = 256
-
-
-def split(sources: Sequence[Source], seed: int) -> tuple[list[Source], list[Source]]:
-    """Training and validation sources. No slide or core is in both."""
-    if len(sources) < 2:
-        raise DataError(
-            f"{sources[0].name} is the only usable slide or core, and validation needs another: add one, or give --val"
-        )
-    order = np.random.default_rng(seed).permutation(len(sources))
-    count = min(TILES, max(1, round(HELD_OUT * len(sources))))
-    return [sources[i] for i in sorted(order[count:])], [sources[i] for i in sorted(order[:count])]
 
 
 class Validation:

@@ -33,6 +33,8 @@ class Setup:
     effort: Effort
     device: torch.device
     dtype: torch.dtype
+    integers: bool = False
+    """Whether the trunk runs in 8-bit integers."""
 
     def told(self) -> Tensor:
         return told(self.degradation, self.scale, self.device)

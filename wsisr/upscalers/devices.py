@@ -36,6 +36,11 @@ def fastest_precision(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
+def has_fast_integers(device: torch.device) -> bool:
+    """Without VNNI, 8-bit convolutions are slow and can overflow."""
+    return device.type == "cpu" and torch.cpu._is_vnni_supported()
+
+
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()

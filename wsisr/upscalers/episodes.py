@@ -40,7 +40,7 @@ class StarUpscaler(Upscaler):
 
     def __init__(self, net: StarRl, setup: Setup) -> None:
         super().__init__(setup, net.settings.tile)
-        self.agents = Agents(net, setup.scale, setup.degradation, setup.dtype)
+        self.agents = Agents(net, setup.scale, setup.degradation, setup.dtype, setup.integers)
         self.margin, self.settings = net.margin(setup.scale), net.settings
         self.budget = net.settings.budget if setup.effort.patches is None else setup.effort.patches
         self.stride = self.agents.stride * self.scale
@@ -90,8 +90,8 @@ class StarUpscaler(Upscaler):
         for index in active:
             record = tiles[index].record
             for count, (position, chance) in enumerate(
-                zip(ranked[index][: usable[index]], chances[index]), turn
-            ):  # noqa: B905
+                zip(ranked[index][: usable[index]], chances[index], strict=False), turn
+            ):
                 if count >= self.budget:
                     record["stop"] = "budget"
                     break

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from wsisr.upscalers import linear
 from wsisr.upscalers.base import Setup, Tile, Upscaler
-from wsisr.upscalers.rcnn import Rcnn, run_stages
+from wsisr.upscalers.integers import IntegerStack
+from wsisr.upscalers.rcnn import Rcnn, StageResult, run_stages
 from wsisr.upscalers.settings import Settings
 from wsisr.upscalers.tensors import centre, to_float, to_pixels
 
@@ -53,6 +54,18 @@ class RcnnUpscaler(Upscaler):
         self.net, self.margin = net, net.margin(setup.scale)
         self.stages = net.stages(setup.scale, setup.degradation, setup.dtype)
         self.told = setup.told()
+        # Later stages add their connections before each activation, which the integer kernels cannot do.
+        self.integers = None
+        if setup.integers and len(self.stages) == 1:
+            (exact,) = net.stages(setup.scale, setup.degradation, torch.float32)
+            self.integers = IntegerStack(exact.layers, exact.head)
+
+    def _corrected(self, image: Tensor, guide: Tensor) -> Iterator[StageResult]:
+        if self.integers is None:
+            yield from run_stages(self.stages, [image], guide)
+        else:
+            correction = self.integers(guide)
+            yield StageResult(linear.doubled(image, guide, correction), correction)
 
     def restore(self, crops: Tensor, tiles: Sequence[Tile]) -> Tensor:
         side = self.tile * self.scale
@@ -67,7 +80,7 @@ class RcnnUpscaler(Upscaler):
             # Indexing copies, so the usual batch, whose tiles all go the same way, is taken whole.
             part = slice(None) if bool((worth == worked).all()) else worth == worked
             if worked:
-                for result in run_stages(self.stages, [image[part]], guide[part]):
+                for result in self._corrected(image[part], guide[part]):
                     size = result.correction.abs().mean((2, 3))[:, : linear.DETAIL]
                     change[part] += size.float().mean(1) * linear.UNIT
                 enlarged = result.image

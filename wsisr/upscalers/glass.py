@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-import torch
 from torch import Tensor
 
 from wsisr.upscalers.tensors import resize
 
+# In grey levels. A tile that exceeds any of them in any channel goes to the model.
 SMOOTHED_RANGE = 6
-"""Grey levels, after averaging away the sensor's noise. Faint tissue and the walls of fat cells exceed it."""
-RAW_RANGE = 32
-"""Grey levels. A speck of a pixel or two exceeds it."""
+"""After the sensor's noise is averaged away. Faint tissue exceeds it."""
+LOPSIDED = 7
+"""Noise reaches as far above the background as below it. The thin wall of a fat cell, or a speck, does not."""
+RAW_RANGE = 40
 SMOOTHING = 4
 
 
 def is_glass(crops: Tensor) -> Tensor:
     """For 8-bit tiles with their context, so that a cell just outside a tile counts too."""
     side = crops.shape[1] // SMOOTHING
-    smoothed = resize(crops, side, side, "bilinear")
-    return (_range(smoothed) <= SMOOTHED_RANGE) & (_range(crops) <= RAW_RANGE)
+    low, high = _extremes(resize(crops, side, side, "bilinear"))
+    lowest, highest = _extremes(crops)
+    lopsided = ((highest - high) - (low - lowest)).abs()
+    return ((high - low <= SMOOTHED_RANGE) & (lopsided <= LOPSIDED) & (highest - lowest <= RAW_RANGE)).all(1)
 
 
-def _range(crops: Tensor) -> Tensor:
+def _extremes(crops: Tensor) -> tuple[Tensor, Tensor]:
     # Down the rows first, where the reduction is vectorised.
     rows = crops.flatten(2)
-    highest, lowest = (extreme.unflatten(1, (-1, 3)) for extreme in (rows.amax(1), rows.amin(1)))
-    return torch.amax(highest.amax(1) - lowest.amin(1), 1)
+    return rows.amin(1).unflatten(1, (-1, 3)).amin(1).int(), rows.amax(1).unflatten(1, (-1, 3)).amax(1).int()

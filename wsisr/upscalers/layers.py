@@ -12,6 +12,8 @@ from wsisr.records import Degradation
 from wsisr.upscalers.linear import jpeg_loss, stage_count
 
 SLOPE = 0.1
+CEILING = 4.0
+GUIDE_BOUND = 6.0
 TOLD = 8
 
 
@@ -38,8 +40,17 @@ class Layer(NamedTuple):
     def __call__(self, features: Tensor) -> Tensor:
         return F.conv2d(features, self.weight, self.bias)
 
-    def activated(self, features: Tensor) -> Tensor:
-        return F.leaky_relu_(self(features), SLOPE)
+
+def admitted(guide: Tensor, activation: str) -> Tensor:
+    """The guide as a trunk's first layer takes it."""
+    return guide.clamp(-GUIDE_BOUND, GUIDE_BOUND) if activation == "bounded" else guide
+
+
+def activated(features: Tensor, activation: str) -> Tensor:
+    if activation == "leaky":
+        return F.leaky_relu_(features, SLOPE)
+    # In place, the gradient would need a copy.
+    return F.hardtanh(features, 0, CEILING, inplace=not features.requires_grad)
 
 
 class ToldConv(nn.Module):

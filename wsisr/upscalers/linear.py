@@ -8,6 +8,7 @@ Those differences are small, so they keep their precision in 16 bits while the i
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import get_args
 
 import numpy as np
@@ -81,18 +82,15 @@ def guide_of(image: Tensor, kernel: Tensor) -> Tensor:
 
 def doubled(image: Tensor, guide: Tensor, correction: Tensor | None = None) -> Tensor:
     """The image at twice the resolution, over the area of `correction` or else of `guide`."""
-    if correction is None:
-        detail = guide.float()
-    else:
-        detail = centre(guide, correction.shape[-1]).float().add_(correction)
-    count, _, side, _ = detail.shape
-    # As matrix products, because torch is slow at elementwise work on three interleaved channels.
-    repeat = torch.eye(3, device=image.device).repeat(1, 4)
-    select = torch.eye(GUIDE, DETAIL, device=image.device) * UNIT
-    phases = centre(image, side).permute(0, 2, 3, 1).reshape(-1, 3) @ repeat
-    phases = phases.addmm_(detail.permute(0, 2, 3, 1).reshape(-1, GUIDE), select)
-    rows = phases.view(count, side, side, 2, 6).transpose(2, 3)
-    return rows.reshape(count, 2 * side, 2 * side, 3).permute(0, 3, 1, 2)
+    side = (guide if correction is None else correction).shape[-1]
+    detail = centre(guide, side).to(torch.float32, copy=True)
+    if correction is not None:
+        detail += correction
+    # Matrices place the channels, because torch is slow at elementwise work on three interleaved ones.
+    select, repeat = _placements(image.device)
+    phases = _pointwise(detail, select).add_(_pointwise(centre(image, side), repeat))
+    rows = phases.permute(0, 2, 3, 1).unflatten(3, (2, 6)).transpose(2, 3)
+    return rows.reshape(-1, 2 * side, 2 * side, 3).permute(0, 3, 1, 2)
 
 
 def enlarged(image: Tensor, guide: Tensor, kernels: list[Tensor]) -> Tensor:
@@ -101,6 +99,20 @@ def enlarged(image: Tensor, guide: Tensor, kernels: list[Tensor]) -> Tensor:
     for kernel in kernels[1:]:
         image = doubled(image, guide_of(image, kernel))
     return image
+
+
+@cache
+def _placements(device: torch.device) -> tuple[Tensor, Tensor]:
+    with torch.inference_mode(False):  # Training uses them too.
+        return torch.eye(DETAIL, GUIDE, device=device) * UNIT, torch.eye(3, device=device).repeat(4, 1)
+
+
+def _pointwise(features: Tensor, matrix: Tensor) -> Tensor:
+    if features.is_cpu and torch.backends.mkldnn.is_available():  # Left to choose, torch takes a slower way.
+        features = features.contiguous(memory_format=torch.channels_last)
+        return torch.mkldnn_convolution(features, matrix[..., None, None], None, [0, 0], [1, 1], [1, 1], 1)
+    # A GPU's float32 convolution keeps only 10 bits, which is too few for the image.
+    return (features.permute(0, 2, 3, 1) @ matrix.T).permute(0, 3, 1, 2)
 
 
 def _blend(value: float, nodes: list[float]) -> Tensor:

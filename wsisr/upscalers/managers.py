@@ -30,8 +30,10 @@ class Managers(nn.Module):
     def survey(self, guide: Tensor, told: Tensor, side: int, step: int) -> Tensor:
         """Features of each place, `side` input pixels square and `step` apart: batch × row × column × width."""
         cell = math.gcd(CELL, side, step)
-        energy = F.avg_pool2d(guide.abs(), cell).float().add(0.01).log() / 2 + 1
-        colour = F.avg_pool2d(guide, cell)[:, DETAIL : DETAIL + 3].float()
+        # Rows are summed first, which torch vectorises, and colour needs only one pixel of a cell.
+        rows = guide.abs().permute(0, 2, 3, 1).unflatten(1, (-1, cell)).sum(2).permute(0, 3, 1, 2).float()
+        energy = (F.avg_pool2d(rows, (1, cell)) / cell + 0.01).log() / 2 + 1
+        colour = guide[:, DETAIL : DETAIL + 3, cell // 2 :: cell, cell // 2 :: cell].float()
         cells = torch.cat([energy, colour], 1).permute(0, 2, 3, 1)
         features = self.cells(torch.cat([cells, told.expand(*cells.shape[:3], -1)], 3)).permute(0, 3, 1, 2)
         rows = F.avg_pool2d(features, (side // cell, 1), (step // cell, 1))

@@ -15,12 +15,12 @@ from wsisr.errors import ModelError
 from wsisr.records import Degradation, Pixels
 from wsisr.upscalers.base import Setup, Upscaler
 from wsisr.upscalers.catalogue import Card, Checkpoint, checkpoint_bytes, read_checkpoint
-from wsisr.upscalers.devices import fastest_precision, find_device
+from wsisr.upscalers.devices import fastest_precision, find_device, has_fast_integers
 from wsisr.upscalers.episodes import StarUpscaler
 from wsisr.upscalers.filtering import BicubicUpscaler, LinearUpscaler, Plain, RcnnUpscaler
 from wsisr.upscalers.linear import guide_of
 from wsisr.upscalers.rcnn import Rcnn, run_stages
-from wsisr.upscalers.settings import Effort
+from wsisr.upscalers.settings import Effort, NetworkSettings
 from wsisr.upscalers.star import StarRl
 from wsisr.upscalers.tensors import centre, to_float, to_pixels
 
@@ -66,12 +66,14 @@ class Model:
     ) -> Upscaler:
         """`degradation` defaults to lossless input with the model's own blur."""
         self.card.check_scale(scale, self.name)
-        where = find_device(device)
+        where, settings = find_device(device), self.card.settings
         dtype = fastest_precision(where) if precision == "auto" else getattr(torch, precision)
         degradation = degradation or Degradation(blur=self.card.blur)
         net = self.net if self.net.linear.first.device == where else copy.deepcopy(self.net).to(where)
         with torch.no_grad():
-            setup = Setup(scale, degradation, effort or Effort(), where, dtype)
+            bounded = isinstance(settings, NetworkSettings) and settings.activation == "bounded"
+            integers = bounded and precision == "auto" and has_fast_integers(where)
+            setup = Setup(scale, degradation, effort or Effort(), where, dtype, integers)
             upscaler = REGISTRY[self.card.architecture][1](net, setup)
         if dtype != torch.float32:
             again = partial(

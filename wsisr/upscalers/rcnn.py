@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from wsisr.records import Degradation
 from wsisr.upscalers import linear
-from wsisr.upscalers.layers import SLOPE, Layer, Teller, ToldConv, told, trunk
+from wsisr.upscalers.layers import Layer, Teller, ToldConv, activated, admitted, told, trunk
 from wsisr.upscalers.managers import Managers
 from wsisr.upscalers.settings import RcnnSettings
 from wsisr.upscalers.tensors import centre
@@ -23,6 +23,7 @@ class Stage(NamedTuple):
     head: Layer
     recurrent: list[Layer]
     prelayer: list[Layer]
+    activation: str
 
 
 class StageResult(NamedTuple):
@@ -58,7 +59,8 @@ class Rcnn(nn.Module):
             embedding = self.teller(told(seen, scale >> index, kernel.device, computed=not scanned))
             groups = (self.trunk, self.recurrent if index else (), self.prelayer if index else ())
             layers, recurrent, prelayer = ([conv(embedding, dtype) for conv in group] for group in groups)
-            stages.append(Stage(kernel, layers, self.head(embedding, dtype), recurrent, prelayer))
+            head = self.head(embedding, dtype)
+            stages.append(Stage(kernel, layers, head, recurrent, prelayer, self.settings.activation))
         return stages
 
 
@@ -77,14 +79,12 @@ def run_stages(
             side = min(image.shape[-1], limit or image.shape[-1])
             image = centre(scans[index] if index < len(scans) else image, side)
             guide = linear.guide_of(image, stage.kernel)
-        hidden = [guide]
+        hidden = [admitted(guide, stage.activation)]
         for depth, layer in enumerate(stage.layers):
+            features = layer(hidden[-1])
             if stage.recurrent:
-                features = layer(hidden[-1])
                 features += _from_below(stage, depth, below, features.shape[-1])
-                hidden.append(F.leaky_relu_(features, SLOPE))
-            else:
-                hidden.append(layer.activated(hidden[-1]))
+            hidden.append(activated(features, stage.activation))
         correction = stage.head(hidden[-1])
         image, below = linear.doubled(image, guide, correction), hidden
         yield StageResult(image, correction)

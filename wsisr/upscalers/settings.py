@@ -44,6 +44,8 @@ class Settings:
 class NetworkSettings(Settings):
     width: int = 32
     depth: int = 4
+    activation: Literal["leaky", "bounded"] = "leaky"
+    """The RCNN paper's leaky ReLU; or a ReLU with a ceiling, which can run in 8-bit integers."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

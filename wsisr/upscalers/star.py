@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from wsisr.records import ACTIONS, SCALES, STRENGTHS, Degradation
 from wsisr.upscalers import actions, linear
-from wsisr.upscalers.layers import Teller, ToldConv, told, trunk
+from wsisr.upscalers.integers import IntegerStack
+from wsisr.upscalers.layers import Layer, Teller, ToldConv, activated, admitted, told, trunk
 from wsisr.upscalers.managers import Managers
 from wsisr.upscalers.settings import StarSettings
 from wsisr.upscalers.tensors import centre, windows
@@ -57,7 +58,8 @@ class Places(NamedTuple):
 
 
 class Proposal(NamedTuple):
-    features: Tensor
+    features: Tensor | None
+    """The trunk's, for a critic in training."""
     output: Tensor
     """Per pixel: the predicted correction in grey levels, or a score for each action."""
     strengths: Tensor
@@ -66,14 +68,19 @@ class Proposal(NamedTuple):
 class Agents:
     """The worker and its managers, set up for one scale and kind of input."""
 
-    def __init__(self, net: StarRl, scale: int, degradation: Degradation, dtype: torch.dtype) -> None:
+    def __init__(
+        self, net: StarRl, scale: int, degradation: Degradation, dtype: torch.dtype, integers: bool = False
+    ) -> None:
         self.net, self.scale, self.settings = net, scale, net.settings
         self.kernels = net.linear.kernels(scale, degradation, dtype)
         self.told = told(degradation, scale, self.kernels[0].device)
         embedding = net.teller(self.told)
+        dtype = torch.float32 if integers else dtype
         self.layers = [conv(embedding, dtype) for conv in net.trunk]
-        self.head = net.heads[SCALES.index(scale)](embedding, dtype)
-        self.strengths = net.strengths(embedding, torch.float32)
+        # Strengths are linear in the patch's mean features, so they ride along as more channels of the head.
+        heads = net.heads[SCALES.index(scale)](embedding, dtype), net.strengths(embedding, dtype)
+        self.head = Layer(*(torch.cat(parts) for parts in zip(*heads, strict=True)))
+        self.integers = IntegerStack(self.layers, self.head) if integers else None
         self.limits = self.told.new_tensor(actions.LIMITS)
         self.nudge = self.settings.nudge * linear.stage_count(scale)
         self.patch = self.settings.patch // scale
@@ -112,12 +119,16 @@ class Agents:
             guide[places] = centre(patches.guide, self.patch).permute(0, 2, 3, 1)
 
     def propose(self, patches: State) -> Proposal:
-        features = patches.guide
-        for layer in self.layers:
-            features = layer.activated(features)
-        output = F.pixel_shuffle(self.head(features).float().contiguous(), self.scale)
-        pooled = features.mean((2, 3), keepdim=True).float()
-        strengths = torch.sigmoid(self.strengths(pooled)[..., 0, 0] - 1) * self.limits
+        if self.integers:
+            features, head = None, self.integers(patches.guide)
+        else:
+            features = admitted(patches.guide, self.settings.activation)
+            for layer in self.layers:
+                features = activated(layer(features), self.settings.activation)
+            head = self.head(features)
+        output, logits = head.float().contiguous().tensor_split([-len(STRENGTHS)], 1)
+        output = F.pixel_shuffle(output, self.scale)
+        strengths = torch.sigmoid(logits.mean((2, 3)) - 1) * self.limits
         return Proposal(
             features, output * linear.UNIT if self.settings.policy == "guided" else output, strengths
         )

@@ -18,7 +18,8 @@ def to_pixels(image: Tensor) -> Tensor:
     """Raises `FloatingPointError` where reduced precision has overflowed, which would otherwise be black."""
     if not image.sum().isfinite():
         raise FloatingPointError
-    return image.clamp(0, 255).round_().to(torch.uint8).permute(0, 2, 3, 1)
+    # By way of int16, because torch has no fast path from float to uint8.
+    return image.clamp(0, 255).round_().to(torch.int16).to(torch.uint8).permute(0, 2, 3, 1)
 
 
 def resize(pixels: Tensor, height: int, width: int, mode: str) -> Tensor:

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN = .venv/bin
+INSTALLED = .venv/.installed
+
+.PHONY: install demo test lint bench models
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/python docs/demo.py slide demo
+	$(BIN)/wsisr upscale demo/slide.svs -o demo/out.ome.tiff --overwrite
+	$(BIN)/wsisr explain demo/out.ome.tiff --source demo/slide.svs --at 640,640 -o demo/tile.png --overwrite
+	$(BIN)/wsisr report demo/out.ome.tiff --source demo/slide.svs -o demo/report.html --overwrite
+	$(BIN)/python docs/demo.py picture demo
+	@echo "Open demo/report.html in a browser, demo/before-after.png and demo/tile.png in any viewer,"
+	@echo "and demo/out.ome.tiff in QuPath."
+
+test: install
+	$(BIN)/pytest --numprocesses 2 $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: install
+	$(BIN)/python tests/benchmarks/race.py $(ARGS)
+
+# make models DATA=folder VAL=folder. The networks start from the linear filter, so it comes first.
+MODELS = linear star-rl rcnn rcnn-large
+models: install
+	@test -d "$(DATA)" || { echo "usage: make models DATA=folder [VAL=folder]"; exit 2; }
+	set -e; for model in $(MODELS); do \
+		$(BIN)/wsisr train --config models/$$model.toml --data "$(DATA)" $(if $(VAL),--val "$(VAL)") \
+			-o build/models/$$model.safetensors $(ARGS); \
+		mv build/models/$$model.safetensors models/; \
+	done

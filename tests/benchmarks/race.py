@@ -1,0 +1,51 @@
+"""Races wsisr against libvips's plain resize, each as a whole process. Other options go to `wsisr upscale`."""
+
+import argparse
+import json
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from assemble import add_slide_options, assemble_from
+from measure import WSISR, measure
+
+PEER = """
+import sys, pyvips
+pyvips.Image.tiffload(sys.argv[1]).resize(2, kernel="cubic").tiffsave(
+    sys.argv[2], tile=True, pyramid=True, subifd=True, bigtiff=True,
+    compression="jpeg", Q=89, tile_width=512, tile_height=512,
+)
+"""
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_slide_options(parser)
+    parser.add_argument("--models", default="linear,rcnn,star-rl")
+    parser.add_argument("--repeats", default=3, type=int)
+    options, passed_on = parser.parse_known_args()
+    megapixels = 4 * options.size[0] * options.size[1] / 1e6
+    with tempfile.TemporaryDirectory() as scratch:
+        slide, output = assemble_from(Path(scratch, "slide.svs"), options), Path(scratch, "out.ome.tiff")
+        commands = {"libvips": [sys.executable, "-c", PEER, slide, output]}
+        for model in options.models.split(","):
+            commands[model] = [WSISR, "upscale", slide, "-o", output, "--model", model, "--json", *passed_on]
+        runs = {name: [] for name in commands}
+        for _ in range(options.repeats):
+            for name, command in commands.items():
+                runs[name].append(measure(*command))
+                for path in Path(scratch).glob("out.*"):
+                    path.unlink()
+    peer = statistics.median(run.seconds for run in runs["libvips"])
+    print(f"{megapixels:,.0f} output megapixels; the median of {options.repeats}; stages in CPU seconds")
+    print(f"{'':11}{'seconds':>8}{'MP/s':>7}{'ratio':>7}{'peak MB':>9}")
+    for name, results in runs.items():
+        seconds, peak = statistics.median(run.seconds for run in results), max(run.peak_mb for run in results)
+        stages = json.loads(results[-1].output or "{}").get("stages", {})
+        spent = ", ".join(f"{stage} {time:.1f}" for stage, time in stages.items())
+        print(f"{name:11}{seconds:8.1f}{megapixels / seconds:7.0f}{peer / seconds:7.2f}{peak:9.0f}  {spent}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,123 @@
+"""`wsisr eval`."""
+
+from __future__ import annotations
+
+import csv
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import wsisr
+from wsisr.cli import options, terminal
+from wsisr.errors import OutputError, naming
+from wsisr.records import DEFAULT_MODEL, DEFAULT_PROTOCOL
+
+if TYPE_CHECKING:
+    from wsisr.evaluation.scoring import Score
+
+PROTOCOLS = "bicubic, blur, scanner; blur-0.6 to blur-1.4, salt, pepper, gaussian-noise. Repeatable."
+
+
+@click.command("eval")
+@click.argument("inputs", nargs=-1, required=True, type=options.PATH, metavar="INPUT...")
+@click.option(
+    "--model", "models", multiple=True, default=[DEFAULT_MODEL], help="A model or checkpoint. Repeatable."
+)
+@click.option("--protocol", "protocols", multiple=True, default=[DEFAULT_PROTOCOL], help=PROTOCOLS)
+@click.option("--scale", "scales", multiple=True, type=options.SCALE, default=[2], help="Repeatable.")
+@click.option("--metric", "metrics", multiple=True, help="Measure only this and PSNR. Repeatable.")
+@click.option("--full", is_flag=True, help="Also score each RCNN in full mode, fed every intermediate scan.")
+@click.option(
+    "--tiles", type=click.IntRange(1, 4096), default=32, help="Tiles of tissue sampled from a slide."
+)
+@click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Seeds the sampling.")
+@click.option("--csv", "sheet", type=options.PATH, help="Write every image's scores here.")
+@options.overwrite
+@options.patches
+@options.threshold
+@options.device
+@options.threads
+@options.as_json
+def evaluate(
+    protocols: tuple[str, ...],
+    scales: tuple[int, ...],
+    sheet: Path | None,
+    overwrite: bool,
+    as_json: bool,
+    **arguments: Any,
+) -> None:
+    """Score models on images, slides or real scans of several resolutions, beside bicubic, Lanczos and linear."""
+    if sheet and sheet.suffix.lower() != ".csv":
+        raise click.UsageError(f"--csv must end in .csv, not {terminal.plain(sheet.name)}")
+    if sheet and sheet.exists() and not overwrite:
+        raise OutputError(f"{sheet} exists; --overwrite replaces it")
+    everything: list[Score] = []
+    for scale, protocol in product(scales, protocols):
+        with terminal.progress_bar() as bar:
+            task = bar.add_task(f"×{scale} {protocol}", total=None, note="")
+            scores = wsisr.evaluate(
+                protocol=protocol,
+                scale=scale,
+                notify=terminal.say,
+                report=lambda done, total: bar.update(task, completed=done, total=total),  # noqa: B023
+                **arguments,
+            )
+        everything += scores
+        (_print_json if as_json else _print_table)(scores)
+    if sheet:
+        with naming(sheet, OutputError):
+            _write_csv(sheet, everything)
+
+
+def _print_json(scores: list[Score]) -> None:
+    for score in scores:
+        head = {
+            "method": score.method,
+            "protocol": score.protocol,
+            "scale": score.scale,
+            "images": len(score.images),
+        }
+        tests = {"intervals": score.intervals, "p_bicubic": score.p_bicubic, "p_linear": score.p_linear}
+        terminal.result_json(head | score.means | tests)
+
+
+def _print_table(scores: list[Score]) -> None:
+    first = scores[0]
+    kind = "real scans" if first.protocol == "scans" else f"simulated degradation, protocol {first.protocol}"
+    rows = [[f"×{first.scale}, n = {len(first.images)}", *(score.method for score in scores)]]
+    for metric in first.means:
+        digits = 2 if metric in ("psnr", "gain", "snr", "nqm", "wsnr", "rmse") else 4
+        label = "gain, dB" if metric == "gain" else metric
+        rows.append([label, *(f"{score.means[metric]:.{digits}f}" for score in scores)])
+    if len(first.images) > 1:
+        rows.append(
+            ["  95% interval", *("{:.2f} to {:.2f}".format(*s.intervals["gain"] or ()) for s in scores)]
+        )
+        for name, tests in (
+            ("bicubic", [s.p_bicubic for s in scores]),
+            ("linear", [s.p_linear for s in scores]),
+        ):
+            rows.append([f"  p against {name}", *(f"{test['psnr']:.2g}" if test else "" for test in tests)])
+    terminal.result(kind.capitalize())
+    terminal.table(rows)
+    terminal.result("")
+
+
+def _write_csv(path: Path, scores: list[Score]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        sheet = csv.writer(file)
+        sheet.writerow(["image", "method", "protocol", "scale", *scores[0].means])
+        for score in scores:
+            for image, measures in score.images.items():
+                sheet.writerow(
+                    [_as_text(image), _as_text(score.method), score.protocol, score.scale, *measures.values()]
+                )
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    text = terminal.plain(name)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
