@@ -62,16 +62,21 @@ def test_a_folder_is_mirrored_and_a_second_run_redoes_nothing(scans):
 @pytest.mark.parametrize(
     "pipeline",
     [
-        'find scans -type f -iname "*.svs" -print0 | "$0" upscale - -o out --model bicubic',
-        'find scans -type f ! -name "*.png" ! -name "*.tif" -print0 | xargs -0 -n 1 -P 3 "$0" upscale -o out --model bicubic',
-        'find scans -type f -iname "*.svs" -print0 | parallel --will-cite -0 -j 2 -n 3 "$0" upscale {} -o out --model bicubic',
+        'find scans -iname "*.svs" -print0 | "$0" upscale - "$@"',
+        'find scans -type f ! -name "*.png" ! -name "*.tif" -print0 | xargs -0 -n 1 -P 3 "$0" upscale "$@"',
+        'find scans -iname "*.svs" -print0 | parallel --will-cite -0 -j 2 -n 3 "$0" upscale {} "$@"',
     ],
     ids=["stdin", "xargs", "parallel"],
 )
 def test_slides_of_one_name_never_share_an_output(scans, pipeline):
     if "parallel" in pipeline and not shutil.which("parallel"):
         pytest.skip("needs GNU parallel")
-    subprocess.run(["bash", "-c", pipeline, WSISR], cwd=scans.parent, check=True, capture_output=True)
+    subprocess.run(
+        ["bash", "-c", pipeline, WSISR, "-o", "out", *QUICK],
+        cwd=scans.parent,
+        check=True,
+        capture_output=True,
+    )
     assert widths(scans.parent / "out") == [100, 102, 103, 104, 105]
 
 

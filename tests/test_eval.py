@@ -5,14 +5,13 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import slide_files
 import wsisr
+from benchmarks.defaults import as_written
 from slide_files import SHARED, needs_shared
-from support import NETWORKS, cli, levels, png, results, tissue
+from support import NETWORKS, cli, png, results, tissue
 from wsisr.errors import UsageError
-from wsisr.evaluation.cases import inner
 from wsisr.evaluation.metrics import METRICS, psnr
 from wsisr.pairs.protocols import PROTOCOLS, STANDARD, resized
 
@@ -77,15 +76,5 @@ def test_the_shipped_weights_reach_their_floors(scale, protocol, bicubic, floors
 
 @needs_shared
 @pytest.mark.parametrize("protocol", STANDARD)
-def test_the_file_as_written_with_default_options_beats_bicubic(tmp_path, out, protocol):
-    gains = []
-    for path in sorted(TEST.iterdir())[::3]:
-        truth = slide_files.read_all(path)
-        source = png(tmp_path / "in.png", STANDARD[protocol](truth, 2)[0])
-        if protocol == "scanner":
-            source = tmp_path / "in.jpg"
-            Image.open(tmp_path / "in.png").save(source, quality=80, subsampling="4:2:0")
-        wsisr.upscale(source, out, overwrite=True)
-        plain = resized(slide_files.read_all(source), 2)
-        gains.append(psnr(inner(truth), inner(levels(out)[0])) - psnr(inner(truth), inner(plain)))
-    assert np.mean(gains) >= 0.4
+def test_the_file_as_written_with_default_options_beats_bicubic(protocol):
+    assert as_written(sorted(TEST.iterdir()), protocol, "star-rl")[0] >= 0.4

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict
 
 from wsisr import __version__
+from wsisr.geometry import Region
 
 if TYPE_CHECKING:
     import numpy as np
@@ -117,6 +118,10 @@ class TileRecord(TypedDict):
     filled: NotRequired[bool]
 
 
+def place_of(record: TileRecord | PatchRecord) -> Region:
+    return Region(record["x"], record["y"], record["width"], record["height"])
+
+
 OUTPUT_FORMAT = 1
 NOTICE = "Computed by super-resolution, not scanned. For research use only."
 
@@ -153,9 +158,8 @@ class Provenance:
     @classmethod
     def parse(cls, table: Mapping[str, Any]) -> Provenance:
         values: dict[str, Any] = {field.name: table[field.name] for field in fields(cls)}
-        return cls(
-            **values | {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
-        )
+        values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+        return cls(**values)
 
     @property
     def degradation(self) -> Degradation:

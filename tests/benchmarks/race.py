@@ -1,4 +1,4 @@
-"""Races wsisr against libvips's plain resize, each as a whole process. Other options go to `wsisr upscale`."""
+"""Races wsisr against libvips's plain resize, as whole processes. Other options go to `wsisr upscale`."""
 
 import argparse
 import json

@@ -48,7 +48,7 @@ def evaluate(
     as_json: bool,
     **arguments: Any,
 ) -> None:
-    """Score models on images, slides or real scans of several resolutions, beside bicubic, Lanczos and linear."""
+    """Score models on images, slides or real scans, beside bicubic, Lanczos and linear."""
     if sheet and sheet.suffix.lower() != ".csv":
         raise click.UsageError(f"--csv must end in .csv, not {terminal.plain(sheet.name)}")
     if sheet and sheet.exists() and not overwrite:

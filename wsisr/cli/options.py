@@ -14,7 +14,7 @@ PATH = click.Path(path_type=Path, readable=False)
 SCALE = click.Choice(SCALES)
 
 
-class Numbers(click.ParamType):
+class Numbers(click.ParamType[tuple[int, ...]]):
     """Whole numbers in the pattern of `name`, such as X,Y or I/N."""
 
     def __init__(self, name: str) -> None:

@@ -44,9 +44,8 @@ def summary(result: Result) -> str:
         return f"{result.input} -> {result.output}: {', '.join(facts)}, about {megabytes(result.bytes_needed or 0)}"
     if tiles := sum(result.stops.values()):
         glass, early = (result.stops.get(reason, 0) / tiles for reason in ("glass", "tpm"))
-        facts.append(
-            f"{glass + early:.0%} of {tiles:,} tiles stopped early ({glass:.0%} glass, {early:.0%} by tpM)"
-        )
+        why = f"{glass:.0%} glass, {early:.0%} by tpM"
+        facts.append(f"{glass + early:.0%} of {tiles:,} tiles stopped early ({why})")
     return f"{result.output}: {', '.join(facts)}, {result.seconds:.1f} s"
 
 

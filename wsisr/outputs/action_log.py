@@ -10,7 +10,7 @@ from pathlib import Path
 
 from wsisr.errors import OutputError
 from wsisr.geometry import Size
-from wsisr.records import ACTIONS, STRENGTHS, Provenance, TileRecord
+from wsisr.records import ACTIONS, STRENGTHS, Provenance, TileRecord, place_of
 
 FORMAT = 1
 KIND = "wsisr action log"
@@ -64,7 +64,7 @@ def read_lines(log: Path) -> Iterator[bytes]:
 def parse_line(log: Path, line: bytes) -> TileRecord:
     try:
         record: TileRecord = json.loads(line)
-        record["x"], record["y"], record["width"], record["height"], record["stop"]
+        place_of(record), record["stop"]
     except (ValueError, KeyError, TypeError) as error:
         raise OutputError(f"{log} is damaged: one of its lines is not a tile's record") from error
     return record

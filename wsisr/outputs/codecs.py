@@ -17,5 +17,6 @@ def encode(tile: Pixels, compression: str, quality: int | None) -> bytes:
         differences = np.empty(tile.shape, np.uint8)
         differences[:, 0] = tile[:, 0]
         np.subtract(tile[:, 1:], tile[:, :-1], out=differences[:, 1:])
-        return bytes(imagecodecs.deflate_encode(differences, level=1))
-    return bytes(imagecodecs.zstd_encode(np.stack([tile[..., channel] for channel in range(3)]), level=1))
+        return bytes(imagecodecs.deflate_encode(differences.tobytes(), level=1))
+    planes = np.stack([tile[..., channel] for channel in range(3)])
+    return bytes(imagecodecs.zstd_encode(planes.tobytes(), level=1))

@@ -12,17 +12,24 @@ from wsisr.geometry import Region, Size
 from wsisr.outputs.image import TILE
 from wsisr.records import Pixels
 
+_BAND = 32
+"""Rows halved at a time, which stay in the cache."""
+
 
 def halved(pixels: Pixels) -> Pixels:
-    """The mean of each 2×2. One axis rounds down and the other up, so that colours do not drift with level."""
+    """The mean of each 2×2. One axis rounds down and the other up, so colours do not drift."""
     height, width, _ = pixels.shape
     pixels = _padded(pixels, Size(width + width % 2, height + height % 2))
-    upper, lower = pixels[0::2], pixels[1::2]
-    rows = upper ^ lower
-    rows //= 2
-    rows += upper & lower
-    image = torch.from_numpy(rows)[None].permute(0, 3, 1, 2)
-    return F.interpolate(image, (len(rows), -(-width // 2)), mode="bilinear")[0].permute(1, 2, 0).numpy()
+    half = np.empty((len(pixels) // 2, pixels.shape[1] // 2, 3), np.uint8)
+    for top in range(0, len(half), _BAND):
+        upper, lower = (pixels[2 * top + odd : 2 * (top + _BAND) : 2] for odd in (0, 1))
+        rows = upper ^ lower
+        rows //= 2
+        rows += upper & lower
+        band = torch.from_numpy(rows)[None].permute(0, 3, 1, 2)
+        band = F.interpolate(band, (len(rows), half.shape[1]), mode="bilinear")
+        half[top : top + _BAND] = band[0].permute(1, 2, 0).numpy()
+    return half
 
 
 def tiles_of(pixels: Pixels, place: Region) -> Iterator[tuple[int, int, Pixels]]:

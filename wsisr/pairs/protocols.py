@@ -39,10 +39,14 @@ def _blur(truth: Pixels, scale: int, sigma: float = 1.0) -> tuple[Pixels, Degrad
     return resized(_blurred(truth, sigma, radius=1), 1 / scale), Degradation(blur=0.74 / scale)
 
 
+def defocused(truth: Pixels, scale: int) -> Pixels:
+    """The scanner protocol before its JPEG."""
+    return resized(_blurred(truth, 0.4 * scale), 1 / scale)
+
+
 def _scanner(truth: Pixels, scale: int) -> tuple[Pixels, Degradation]:
     file = io.BytesIO()
-    low = resized(_blurred(truth, 0.4 * scale), 1 / scale)
-    Image.fromarray(low).save(file, "JPEG", quality=80, subsampling="4:2:0")
+    Image.fromarray(defocused(truth, scale)).save(file, "JPEG", quality=80, subsampling="4:2:0")
     return np.asarray(Image.open(file)), Degradation(blur=0.4, quality=80, coding="subsampled")
 
 

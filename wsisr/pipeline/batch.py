@@ -32,7 +32,7 @@ def upscale_batch(
     counted: Callable[[int], None] = lambda _: None,
     **options: Any,
 ) -> Generator[Result, None, None]:
-    """Upscales every slide among `inputs`, and yields each result as it comes. A failed slide is a result too.
+    """Upscales every slide among `inputs`, and yields each result as it comes, failures too.
 
     `notify` hears what is passed over, and `counted` how many results there will be.
     """

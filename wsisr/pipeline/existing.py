@@ -66,6 +66,8 @@ def _protect_input(job: Job) -> None:
 
 def _protect_log(job: Job, wanted: Provenance, present: bool) -> None:
     log = log_of(job.output)
+    if log.is_dir():
+        raise OutputError(f"{log} is a folder")
     if not os.path.lexists(log) or _logs(log, wanted):
         return
     for ending in (".ome.tif", ".ome.tiff"):

@@ -11,7 +11,7 @@ from typing import Any
 from wsisr.errors import OutputError, SlideError, naming
 from wsisr.geometry import Region
 from wsisr.outputs.action_log import log_of
-from wsisr.outputs.workspace import clear, sync, workspace
+from wsisr.outputs.workspace import clear, sync, workspace, workspace_of
 from wsisr.pipeline.engine import Engine
 from wsisr.pipeline.existing import is_done
 from wsisr.pipeline.jobs import Job, Result, Watcher
@@ -28,7 +28,7 @@ NOT_BRIGHTFIELD = "the background is black, as in fluorescence, but the weights 
 def upscale(
     source: str | Path, output: str | Path, *, watch: Watcher = lambda _: None, **options: Any
 ) -> Result:
-    """Upscales one slide to an OME-TIFF or OME-Zarr, in this process. `options` are the fields of `Options`."""
+    """Upscales one slide to OME-TIFF or OME-Zarr, in this process. `options` are the fields of `Options`."""
     job = Job(Path(source), check_single_output(Path(output)), Options(**options))
     with Engine(job.options) as engine:
         return run(job, engine, watch)
@@ -63,6 +63,8 @@ def run(job: Job, engine: Engine, watch: Watcher) -> Result:
 
 def _write(slide: Slide, job: Job, plan: Plan, engine: Engine, watch: Watcher, result: Result) -> Result:
     output = job.output
+    if not workspace_of(output).exists() and is_done(job, plan):  # So a finished folder may be read-only.
+        return result
     with workspace(output) as folder:
         if is_done(job, plan):
             clear(folder)

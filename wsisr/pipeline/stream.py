@@ -27,7 +27,7 @@ from wsisr.pipeline.jobs import Advance, Watcher
 from wsisr.pipeline.journal import Draft, Entry, Yield
 from wsisr.pipeline.plan import Plan
 from wsisr.pipeline.source import Source
-from wsisr.records import Pixels
+from wsisr.records import Pixels, place_of
 from wsisr.slides import Slide
 from wsisr.slides.store import Store
 
@@ -125,20 +125,19 @@ class Stream:
         return self.upscaler.context(self._input(block)) if self.upscaler else self._input(block)
 
     def _enlarged(self, block: Block, result: Yield) -> Pixels:
+        context = self._context(block)
         with self._timed("read"):
-            pixels = self.store.take(self._context(block))
+            pixels = self.store.take(context)
         if self.upscaler is None:
             return pixels
         window = self.plan.window
         with self._timed("model"):
             pixels, records = self.upscaler.run(pixels, self._input(block), window, self.slide.info.size)
         with self._timed("log"):
-            for corrupt in sorted(set(self.source.filled)):
+            for corrupt in sorted({tile for tile in self.source.filled[:] if tile.clipped(context).area}):
                 shown = corrupt.moved(-window.x, -window.y).scaled(self.plan.scale)
                 for record in records:
-                    if shown.clipped(
-                        Region(record["x"], record["y"], record["width"], record["height"])
-                    ).area:
+                    if shown.clipped(place_of(record)).area:
                         record["filled"] = True
                 if shown.clipped(block.place).area:
                     result.entry.filled.append(corrupt)

@@ -87,7 +87,7 @@ class Supervisor:
         self._worker = Worker(options, slot)
 
     def run(self, jobs: Iterable[Job], watch: Watcher) -> Iterator[Result]:
-        """Results come as slides finish. After a crash, the slides that were under way are tried one at a time."""
+        """Results come as slides finish. After a crash, those that were under way are tried one by one."""
         waiting, suspects = deque(jobs), deque[Job]()
         running: dict[Path | None, tuple[Job, float]] = {}
         alone = False

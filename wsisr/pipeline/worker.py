@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import sys
@@ -18,6 +19,7 @@ from wsisr.pipeline.run import run
 def main() -> None:
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Nothing that a library prints may mix with the replies.
+    gc.set_threshold(100_000)  # Importing torch and logging patches make many objects, and few cycles.
     lock = threading.Lock()
 
     def reply(message: object) -> None:

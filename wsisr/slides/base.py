@@ -106,7 +106,13 @@ def mirrored(read: Read, bounds: Region, region: Region) -> Pixels:
     x, y = int(columns.min()), int(rows.min())
     # The mirror can show more of the slide than the region's own overlap with it.
     shown = Region(x, y, int(columns.max()) + 1 - x, int(rows.max()) + 1 - y)
-    return read(shown.moved(bounds.x, bounds.y)).take(rows - y, axis=0).take(columns - x, axis=1)
+    pixels = read(shown.moved(bounds.x, bounds.y)).take(rows - y, axis=0)
+    # Picking columns one by one is slow, so those inside the slide go as one slice.
+    left = min(max(bounds.x - region.x, 0), region.width)
+    right = min(max(bounds.right - region.x, left), region.width)
+    start = region.x - bounds.x - x
+    before, after = (pixels.take(outside - x, axis=1) for outside in (columns[:left], columns[right:]))
+    return np.concatenate([before, pixels[:, start + left : start + right], after], axis=1)
 
 
 def filled(read: Read, region: Region) -> tuple[Pixels, list[Region]]:

@@ -100,7 +100,7 @@ class RcnnObjective(Objective):
 
 
 class StarObjective(Objective):
-    """Every action's result is known in training, so the worker follows the exact expectation over all ten."""
+    """Every action's result is known in training, so the worker follows the exact expectation."""
 
     def __init__(self, net: StarRl, training: Training, dtype: torch.dtype) -> None:
         super().__init__(training, dtype)

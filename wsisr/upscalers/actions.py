@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 
 import torch
 from torch import Tensor
 
-from wsisr.records import ACTIONS
+from wsisr.records import ACTIONS, STRENGTHS
 
 REACH = 2
 LIMITS = (0.2, 0.2, 0.2, 0.2, 0.2, 1.0)
@@ -48,15 +49,12 @@ def responses(image: Tensor) -> Tensor:
 
 def multiples(strengths: Tensor, nudge: float) -> Tensor:
     """Batch × 10: how much of its response each action adds."""
-    left, right, up, down, laplace, sharpen = strengths.unbind(1)
-    one = torch.ones_like(left)
-    return torch.stack(
-        [left, -right, up, -down, laplace, -one, sharpen, nudge * one, -nudge * one, 0 * one], 1
-    )
+    signs, fixed = _multiples(nudge, strengths.device)
+    return torch.addmm(fixed, strengths, signs)
 
 
 def by_action(by_response: Tensor) -> Tensor:
-    return by_response.index_select(1, torch.tensor(_RESPONSE, device=by_response.device))
+    return by_response.index_select(1, _responses(by_response.device))
 
 
 def cheapest(costs: Tensor) -> Tensor:
@@ -73,7 +71,7 @@ def changes(response: Tensor, multiple: Tensor, actions: Tensor) -> Tensor:
     """What `actions` (batch × height × width) add to each channel."""
     count, _, channels, height, width = response.shape
     flat = actions.view(count, -1)
-    which = torch.tensor(_RESPONSE, device=actions.device).expand(count, -1).gather(1, flat)
+    which = _responses(actions.device).expand(count, -1).gather(1, flat)
     chosen = response.flatten(3).gather(1, which[:, None, None].expand(-1, 1, channels, -1))[:, 0]
     return (chosen * multiple.gather(1, flat)[:, None]).view(count, channels, height, width)
 
@@ -81,3 +79,19 @@ def changes(response: Tensor, multiple: Tensor, actions: Tensor) -> Tensor:
 def apply(patches: Tensor, change: Tensor) -> None:
     """Changes patches in place, inside their context."""
     patches[..., REACH:-REACH, REACH:-REACH].add_(change).clamp_(0, 255)
+
+
+@cache
+@torch.inference_mode(False)  # Training uses what is cached too.
+def _responses(device: torch.device) -> Tensor:
+    return torch.tensor(_RESPONSE, device=device)
+
+
+@cache
+@torch.inference_mode(False)
+def _multiples(nudge: float, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The sign with which each strength enters each action, and the actions that have no strength."""
+    sign = {"sobel_right": -1.0, "sobel_down": -1.0}
+    signs = [[sign.get(action, 1.0) * (action == name) for action in ACTIONS] for name in STRENGTHS]
+    fixed = [{"gaussian": -1.0, "add": nudge, "subtract": -nudge}.get(action, 0.0) for action in ACTIONS]
+    return torch.tensor(signs, device=device), torch.tensor(fixed, device=device)

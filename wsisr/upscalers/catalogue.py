@@ -94,7 +94,8 @@ def _parse(path: Path) -> tuple[Card, Tensors]:
     if header.pop("digest") != _digest(header, tensors):
         raise ModelError("the checkpoint is damaged: its contents do not match their checksum")
     header["settings"] = from_table(ARCHITECTURES[header["architecture"]], header["settings"])
-    return Card(**header | {"scales": tuple(header["scales"]), "mpp": tuple(header["mpp"])}), tensors
+    header["scales"], header["mpp"] = tuple(header["scales"]), tuple(header["mpp"])
+    return Card(**header), tensors
 
 
 def _digest(header: Mapping[str, Any], tensors: Tensors) -> str:

@@ -67,7 +67,7 @@ def own_stream(device: torch.device) -> Iterator[None]:
 
 
 def upload(pixels: Pixels, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(np.require(pixels, requirements="CW"))
+    tensor = torch.from_numpy(np.require(pixels, requirements=["C", "W"]))
     return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 

@@ -89,16 +89,15 @@ class StarUpscaler(Upscaler):
         goals, going = [], []
         for index in active:
             record = tiles[index].record
-            for count, (position, chance) in enumerate(
-                zip(ranked[index][: usable[index]], chances[index], strict=False), turn
-            ):
+            candidates = zip(ranked[index][: usable[index]], chances[index], strict=False)
+            for count, (position, chance) in enumerate(candidates, turn):
                 if count >= self.budget:
                     record["stop"] = "budget"
                     break
                 if chance < self.setup.effort.threshold:
                     record.update({"stop": "tpm", "probability": round(chance, 3)})
                     break
-                goals.append(Goal(index, *divmod(position, across), chance))
+                goals.append(Goal(index, position // across, position % across, chance))
             else:
                 record["stop"] = "done"
                 if not on_grid:
@@ -117,7 +116,7 @@ class StarUpscaler(Upscaler):
             chosen, strengths, change = self.agents.step(patches)
             if self.observer:
                 self.observer(Move(turn, regions, chosen, strengths))
-            moved = (change.abs_().mean((1, 2, 3)) * (side / self.settings.tile) ** 2).tolist()
+            moved = (change[:, :, ::4].abs().mean((1, 2, 3)) * (side / self.settings.tile) ** 2).tolist()
             rounded = strengths.double().round(decimals=4).tolist()
             for index, counts in enumerate(_count(chosen, wholes, shown)):
                 steps[index].append({"counts": counts, "strengths": rounded[index]})

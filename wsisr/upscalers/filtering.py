@@ -81,8 +81,8 @@ class RcnnUpscaler(Upscaler):
             part = slice(None) if bool((worth == worked).all()) else worth == worked
             if worked:
                 for result in self._corrected(image[part], guide[part]):
-                    size = result.correction.abs().mean((2, 3))[:, : linear.DETAIL]
-                    change[part] += size.float().mean(1) * linear.UNIT
+                    sample = result.correction[:, :, ::4].permute(0, 2, 3, 1).float().abs().flatten(1)
+                    change[part] += sample.mean(1) * (linear.UNIT * linear.GUIDE / linear.DETAIL)
                 enlarged = result.image
             else:
                 enlarged = linear.enlarged(image[part], guide[part], [stage.kernel for stage in self.stages])

@@ -10,7 +10,7 @@ from wsisr.upscalers.tensors import resize
 SMOOTHED_RANGE = 6
 """After the sensor's noise is averaged away. Faint tissue exceeds it."""
 LOPSIDED = 7
-"""Noise reaches as far above the background as below it. The thin wall of a fat cell, or a speck, does not."""
+"""Noise reaches as far above the background as below it. A fat cell's thin wall, or a speck, does not."""
 RAW_RANGE = 40
 SMOOTHING = 4
 

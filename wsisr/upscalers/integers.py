@@ -11,6 +11,7 @@ from torch import Tensor
 from wsisr.upscalers.layers import CEILING, GUIDE_BOUND, Layer
 
 _GUIDE_STEP = GUIDE_BOUND / 127
+_MIDDLE = torch.tensor(128.5)
 _STEP = CEILING / 255
 _GEOMETRY = [1, 1], [0, 0], [1, 1], 1  # Stride, padding, dilation, groups
 
@@ -25,7 +26,7 @@ class IntegerStack:
         self._head = _IntegerLayer(head, _STEP, 0)
 
     def __call__(self, guide: Tensor) -> Tensor:
-        steps = guide.to(torch.float32, copy=True).mul_(1 / _GUIDE_STEP).add_(128.5).clamp_(1, 255)
+        steps = torch.add(_MIDDLE, guide.float(), alpha=1 / _GUIDE_STEP).clamp_(1, 255)
         features = steps.to(torch.int16).to(torch.uint8)  # Torch has no fast path from float to uint8.
         for layer in self._layers:
             features = layer(features, _STEP, None, "relu")  # It saturates at the ceiling.

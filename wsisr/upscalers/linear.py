@@ -77,18 +77,21 @@ class LinearFilter(nn.Module):
 
 
 def guide_of(image: Tensor, kernel: Tensor) -> Tensor:
-    return F.conv2d((image - 128).to(kernel.dtype), kernel)
+    """Pixels go through in pairs: 16-bit convolutions pad three channels to four, but take six whole."""
+    pixels = (image - 128).to(kernel.dtype).permute(0, 2, 3, 1)
+    count, height, width, _ = pixels.shape
+    pairs = F.conv2d(pixels.reshape(count, height, width // 2, 6).permute(0, 3, 1, 2), kernel)
+    return pairs.permute(0, 2, 3, 1).reshape(count, height - 2 * REACH, -1, GUIDE).permute(0, 3, 1, 2)
 
 
 def doubled(image: Tensor, guide: Tensor, correction: Tensor | None = None) -> Tensor:
     """The image at twice the resolution, over the area of `correction` or else of `guide`."""
     side = (guide if correction is None else correction).shape[-1]
-    detail = centre(guide, side).to(torch.float32, copy=True)
+    parts = centre(guide, side).to(torch.float32, copy=True)
     if correction is not None:
-        detail += correction
-    # Matrices place the channels, because torch is slow at elementwise work on three interleaved ones.
-    select, repeat = _placements(image.device)
-    phases = _pointwise(detail, select).add_(_pointwise(centre(image, side), repeat))
+        parts += correction
+    parts[:, DETAIL : DETAIL + 3] = centre(image, side)
+    phases = _phases(parts)
     rows = phases.permute(0, 2, 3, 1).unflatten(3, (2, 6)).transpose(2, 3)
     return rows.reshape(-1, 2 * side, 2 * side, 3).permute(0, 3, 1, 2)
 
@@ -102,17 +105,19 @@ def enlarged(image: Tensor, guide: Tensor, kernels: list[Tensor]) -> Tensor:
 
 
 @cache
-def _placements(device: torch.device) -> tuple[Tensor, Tensor]:
-    with torch.inference_mode(False):  # Training uses them too.
-        return torch.eye(DETAIL, GUIDE, device=device) * UNIT, torch.eye(3, device=device).repeat(4, 1)
+def _summing(device: torch.device) -> Tensor:
+    with torch.inference_mode(False):  # Training uses it too.
+        return torch.cat([torch.eye(DETAIL) * UNIT, torch.eye(3, 4).repeat(4, 1)], 1).to(device)
 
 
-def _pointwise(features: Tensor, matrix: Tensor) -> Tensor:
-    if features.is_cpu and torch.backends.mkldnn.is_available():  # Left to choose, torch takes a slower way.
-        features = features.contiguous(memory_format=torch.channels_last)
-        return torch.mkldnn_convolution(features, matrix[..., None, None], None, [0, 0], [1, 1], [1, 1], 1)
+def _phases(parts: Tensor) -> Tensor:
+    """Adds the input pixel to each detail. As a matrix, since torch is slow on three interleaved channels."""
+    matrix = _summing(parts.device)
+    if parts.is_cpu and torch.backends.mkldnn.is_available():  # Left to choose, torch takes a slower way.
+        parts = parts.contiguous(memory_format=torch.channels_last)
+        return torch.mkldnn_convolution(parts, matrix[..., None, None], None, [0, 0], [1, 1], [1, 1], 1)
     # A GPU's float32 convolution keeps only 10 bits, which is too few for the image.
-    return (features.permute(0, 2, 3, 1) @ matrix.T).permute(0, 3, 1, 2)
+    return (parts.permute(0, 2, 3, 1) @ matrix.T).permute(0, 3, 1, 2)
 
 
 def _blend(value: float, nodes: list[float]) -> Tensor:
@@ -126,4 +131,6 @@ def _guide_kernel(corner: Tensor, dtype: torch.dtype) -> Tensor:
     detail[:, :, 0, 0] -= detail.float().sum((2, 3)).to(dtype)
     colour = torch.zeros(GUIDE - DETAIL, 3, SIDE, SIDE, device=corner.device, dtype=dtype)
     colour[:3, :, REACH, REACH] = torch.eye(3) / 64
-    return torch.cat([detail, colour]).contiguous(memory_format=torch.channels_last)
+    single = torch.cat([detail, colour]).permute(0, 2, 3, 1)
+    pair = torch.cat([F.pad(single, (0, 0, 0, 1)), F.pad(single, (0, 0, 1, 0))])
+    return pair.view(2 * GUIDE, SIDE, REACH + 1, 6).permute(0, 3, 1, 2)

@@ -1,4 +1,4 @@
-"""spM, which rates places, and tpM, which says whether a place is worth working. Both look before any work."""
+"""spM, which rates places, and tpM, which says whether a place is worth working, before any work."""
 
 from __future__ import annotations
 
@@ -28,11 +28,12 @@ class Managers(nn.Module):
         self.temporal = nn.Sequential(nn.Linear(width + 1, width), nn.ReLU(), nn.Linear(width, 1))
 
     def survey(self, guide: Tensor, told: Tensor, side: int, step: int) -> Tensor:
-        """Features of each place, `side` input pixels square and `step` apart: batch × row × column × width."""
+        """Batch × row × column × features, for places `side` input pixels square and `step` apart."""
         cell = math.gcd(CELL, side, step)
-        # Rows are summed first, which torch vectorises, and colour needs only one pixel of a cell.
-        rows = guide.abs().permute(0, 2, 3, 1).unflatten(1, (-1, cell)).sum(2).permute(0, 3, 1, 2).float()
-        energy = (F.avg_pool2d(rows, (1, cell)) / cell + 0.01).log() / 2 + 1
+        # Two rows of a cell tell enough of its detail, and one pixel of its colour.
+        skip = max(1, cell // 2)
+        sample = guide[:, :, skip // 2 :: skip].float().abs()
+        energy = (F.avg_pool2d(sample, (cell // skip, cell)) + 0.01).log() / 2 + 1
         colour = guide[:, DETAIL : DETAIL + 3, cell // 2 :: cell, cell // 2 :: cell].float()
         cells = torch.cat([energy, colour], 1).permute(0, 2, 3, 1)
         features = self.cells(torch.cat([cells, told.expand(*cells.shape[:3], -1)], 3)).permute(0, 3, 1, 2)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from wsisr.records import ACTIONS, SCALES, STRENGTHS, Degradation
@@ -110,13 +111,13 @@ class Agents:
 
     def cut(self, tiles: State, places: Places) -> State:
         guide, image = self._windows(tiles, self.settings.depth, actions.REACH)
-        return State(guide[places].permute(0, 3, 1, 2), image[places])
+        return State(_taken(guide, places).permute(0, 3, 1, 2), _taken(image, places))
 
     def paste(self, tiles: State, places: Places, patches: State) -> None:
         guide, image = self._windows(tiles, 0, 0)
-        image[places] = centre(patches.image, self.settings.patch)
+        _put(image, places, centre(patches.image, self.settings.patch))
         if self.net.sees_change:
-            guide[places] = centre(patches.guide, self.patch).permute(0, 2, 3, 1)
+            _put(guide, places, centre(patches.guide, self.patch).permute(0, 2, 3, 1))
 
     def propose(self, patches: State) -> Proposal:
         if self.integers:
@@ -138,7 +139,9 @@ class Agents:
         if self.settings.policy == "free":
             return proposal.output.amax(1, keepdim=True) - proposal.output
         multiple = actions.multiples(proposal.strengths, self.nudge)[:, :, None, None]
-        return torch.addcmul(-proposal.output, actions.by_action(response.sum(2)), multiple / 3).abs()
+        red, green, blue = response.unbind(2)
+        grey = actions.by_action((red + green).add_(blue))
+        return grey.mul_(multiple / 3).sub_(proposal.output).abs_()
 
     def act(self, patches: State, response: Tensor, strengths: Tensor, chosen: Tensor) -> Tensor:
         """Applies the chosen actions, and returns what they added."""
@@ -164,3 +167,22 @@ class Agents:
         image = centre(tiles.image, side * self.scale + 2 * image_context).permute(0, 2, 3, 1)
         image = windows(image, self.settings.patch + 2 * image_context, self.stride * self.scale)
         return windows(guide, self.patch + 2 * guide_context, self.stride), image.permute(0, 1, 2, 5, 3, 4)
+
+
+# On the CPU, torch indexes element by element, while numpy copies whole rows.
+def _taken(source: Tensor, places: Places) -> Tensor:
+    if not source.is_cpu:
+        return source[places]
+    return torch.from_numpy(_bits(source)[tuple(axis.numpy() for axis in places)]).view(source.dtype)
+
+
+def _put(target: Tensor, places: Places, values: Tensor) -> None:
+    if target.is_cpu:
+        _bits(target)[tuple(axis.numpy() for axis in places)] = _bits(values)
+    else:
+        target[places] = values
+
+
+def _bits(tensor: Tensor) -> NDArray[Any]:
+    """Numpy has no bfloat16."""
+    return tensor.view(torch.int16 if tensor.itemsize == 2 else tensor.dtype).numpy()

@@ -19,7 +19,8 @@ def to_pixels(image: Tensor) -> Tensor:
     if not image.sum().isfinite():
         raise FloatingPointError
     # By way of int16, because torch has no fast path from float to uint8.
-    return image.clamp(0, 255).round_().to(torch.int16).to(torch.uint8).permute(0, 2, 3, 1)
+    pixels = image.clamp(0, 255).round_().to(torch.int16).to(torch.uint8)
+    return torch.stack(pixels.unbind(1), 3) if pixels.stride(3) == 1 else pixels.permute(0, 2, 3, 1)
 
 
 def resize(pixels: Tensor, height: int, width: int, mode: str) -> Tensor:
