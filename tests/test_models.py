@@ -243,3 +243,9 @@ class TestCheckpoints:
             path.write_bytes(model.to_bytes())
         with pytest.raises(ModelError, match="upgrade wsisr"):
             wsisr.load_model(path)
+
+
+def test_the_worker_is_not_sent_to_the_glass_beside_tissue():
+    (record,) = wsisr.load_model("star-rl").upscaler().upscale(tissue(128, 128, glass_from=56))[1]
+    assert record["stop"] == "tpm"
+    assert {patch["x"] for patch in record["patches"]} == {0, 64}

@@ -69,6 +69,8 @@ SHIPPED = {
 }
 SCALES = (2, 4, 8)
 MAX_BLUR = 1.0
+BICUBIC_REACH = 2
+"""Input pixels of context that bicubic interpolation needs."""
 
 ACTIONS = (
     "sobel_left",

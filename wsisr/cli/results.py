@@ -41,7 +41,8 @@ def summary(result: Result) -> str:
     if result.status == "skipped":
         return f"{result.output}: skipped, done already"
     if result.status == "planned":
-        return f"{result.input} -> {result.output}: {', '.join(facts)}, about {megabytes(result.bytes_needed or 0)}"
+        facts.append(f"about {megabytes(result.bytes_needed or 0)}")
+        return f"{result.input} -> {result.output}: {', '.join(facts)}"
     if tiles := sum(result.stops.values()):
         glass, early = (result.stops.get(reason, 0) / tiles for reason in ("glass", "tpm"))
         why = f"{glass:.0%} glass, {early:.0%} by tpM"

@@ -13,11 +13,9 @@ from wsisr.outputs.action_log import log_of, read_header
 from wsisr.outputs.finished import read_provenance
 from wsisr.pairs.protocols import resized
 from wsisr.pipeline.source import Source
-from wsisr.records import Pixels, Provenance
+from wsisr.records import BICUBIC_REACH, Pixels, Provenance
 from wsisr.slides import Slide, open_slide
 from wsisr.slides.base import mirrored
-
-BICUBIC_REACH = 2
 
 
 class Subject:

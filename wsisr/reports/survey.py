@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wsisr.geometry import Region
 from wsisr.outputs.action_log import parse_line, read_lines
-from wsisr.records import ACTIONS, Stop
+from wsisr.records import ACTIONS, Stop, place_of
 from wsisr.reports.subject import Subject
 
 STOPS: tuple[Stop, ...] = get_args(Stop)
@@ -57,7 +57,7 @@ def survey(subject: Subject) -> Survey:
             if patches := record.get("patches", ()):
                 counts = (step["counts"] for patch in patches for step in patch["steps"])
                 taken[:] = map(sum, zip(taken, *counts, strict=True))
-            place = record["x"], record["y"], record["width"], record["height"]
+            place = place_of(record)
             stop = STOPS.index(record["stop"])
             yield place, stop, len(patches), record.get("change", 0), record.get("filled", False)
 

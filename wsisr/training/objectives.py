@@ -20,6 +20,8 @@ from wsisr.upscalers.tensors import centre
 
 FLOOR = 1.0
 """Squared grey levels added to an error before its logarithm, so that bare glass does not dominate."""
+TOLL = 0.15
+"""Squared grey levels of any gain that do not count, so that smoothing the noise of glass is not worth it."""
 
 
 def log_error(squared: Tensor) -> Tensor:
@@ -53,7 +55,7 @@ class Objective(nn.Module, ABC):
         """spM learns each place's gain, and tpM whether that exceeds the cost (equation 5)."""
         features, *errors = self.outcome(batch)
         before, after = (F.adaptive_avg_pool2d(each.mean(1), features.shape[1]) + FLOOR for each in errors)
-        gain = 10 * (before / after).log10()
+        gain = 10 * (before / (after + TOLL)).log10()
         worth = F.binary_cross_entropy_with_logits(
             managers.worth(features), (gain > self.recipe.cost_db).float()
         )

@@ -25,7 +25,7 @@ class Training:
     scale_shares: tuple[float, ...] = (0.66, 0.29, 0.05)
     seed: int = 0
     manager_steps: int = 2000
-    cost_db: float = 0.02
+    cost_db: float = 0.0
     # RCNN
     mse_weight: float = 1.0
     intermediates: int = 2

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from wsisr.errors import ModelError
 from wsisr.geometry import Region, Size
-from wsisr.records import Degradation, Pixels, TileRecord
+from wsisr.records import BICUBIC_REACH, Degradation, Pixels, TileRecord
 from wsisr.slides.base import mirrored
 from wsisr.upscalers.devices import STREAMS, download, own_stream, upload
 from wsisr.upscalers.glass import is_glass
@@ -20,7 +20,6 @@ from wsisr.upscalers.layers import told
 from wsisr.upscalers.settings import Effort
 from wsisr.upscalers.tensors import resize, windows
 
-BICUBIC_REACH = 2
 CPU_BATCH = 4
 TILE_BYTES = 48 << 20
 """GPU memory to allow for each tile of a batch."""
