@@ -17,6 +17,7 @@ import slide_files
 import wsisr
 from slide_files import SHARED, needs_shared
 from support import WSISR, cli, levels, png, results, tissue, wait_for
+from wsisr.outputs.workspace import workspace
 from wsisr.pipeline import supervisor
 from wsisr.pipeline.naming import in_shard
 from wsisr.resources import allotted_cpus
@@ -109,6 +110,29 @@ def test_several_slides_need_a_folder_and_a_folder_needs_slides(scans, out):
     assert "must be a folder" in cli("upscale", scans, "-o", out, status=2).stderr
     (scans / "none").mkdir()
     assert "no slides" in cli("upscale", scans / "none", "-o", scans / "out", status=1).stderr
+
+
+def test_labels_and_snapshots_elsewhere_in_the_folder_are_passed_over(scans, tmp_path):
+    picture = tissue(20, 20)
+    slide_files.tiff(scans / "a_label.tif", picture, tile=None)
+    for name in ("Labels/a.png", "@eaDir/a.svs/M.png", ".snapshot/a.png", "fields/1.png"):
+        png(scans / name, picture)
+    planned = {
+        each.input.relative_to(scans)
+        for each in wsisr.upscale_batch(str(scans), tmp_path / "o", dry_run=True)
+    }
+    assert planned == set(map(Path, [*NAMES, "fields/1.png"]))
+
+
+def test_an_empty_list_is_not_a_success(tmp_path):
+    assert "no inputs" in cli("upscale", "-", "-o", tmp_path, input=b"", status=1).stderr
+
+
+def test_waiting_for_another_process_is_not_taken_for_a_hang(slide, out):
+    with ExitStack() as other:
+        other.enter_context(workspace(out))
+        (result,) = wsisr.upscale_batch(slide, out, model="bicubic", watch=lambda _: other.close())
+    assert result.status == "done"
 
 
 def test_the_limit_of_light_is_said_once(scans, tmp_path):

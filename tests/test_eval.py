@@ -45,6 +45,13 @@ def test_the_table_scores_the_full_mode_against_the_finer_scan(tmp_path):
     )
 
 
+def test_a_link_is_not_another_image_and_an_unreadable_file_fails_the_command(tmp_path):
+    (tmp_path / "link.png").symlink_to(png(tmp_path / "a.png", tissue(80, 80)))
+    (tmp_path / "cut.png").write_bytes((tmp_path / "a.png").read_bytes()[:500])
+    done = cli("eval", tmp_path, "--model", "linear", "--metric", "psnr", "--json", status=1)
+    assert "cut.png" in done.stderr and {line["images"] for line in results(done)} == {1}
+
+
 def test_every_protocol_degrades_in_its_own_way():
     truth = tissue(200, 200)
     errors = {name: psnr(truth, resized(protocol(truth, 2)[0], 2)) for name, protocol in PROTOCOLS.items()}

@@ -107,6 +107,14 @@ def test_the_actions_are_the_papers_filters():
         assert np.allclose(change[0], expected[index][:, 2:-2, 2:-2], atol=1e-3), name
 
 
+@pytest.mark.parametrize(
+    "image", [np.zeros((4, 4, 3)), np.zeros((4, 4), np.uint8), np.zeros((4, 4, 4), np.uint8)]
+)
+def test_an_array_of_the_wrong_kind_is_refused(image):
+    with pytest.raises(wsisr.WsisrError, match="uint8"):
+        wsisr.load_model("linear").upscaler().upscale(image)
+
+
 def test_the_fast_choice_is_the_least_cost():
     costs = torch.rand(3, 10, 16, 16, generator=torch.Generator().manual_seed(0))
     assert torch.equal(costs.argmin(1), actions.cheapest(costs.clone()))

@@ -18,7 +18,7 @@ import slide_files
 import wsisr
 from slide_files import PATIENT, SHARED, SRGB, distance, needs_shared, read_all
 from support import WSISR, cli, levels, log, png, results, tissue
-from wsisr.errors import CorruptTileError, ModelError, OutputError, SlideError, UsageError
+from wsisr.errors import CorruptTileError, ModelError, OutputError, SlideError, UsageError, WsisrError
 from wsisr.evaluation.metrics import psnr
 from wsisr.geometry import Region
 from wsisr.outputs.finished import read_provenance
@@ -160,6 +160,28 @@ class TestExistingFiles:
             wsisr.upscale(slide, kept.parent, overwrite=True)
         assert kept.exists()
 
+    def test_what_a_viewer_added_to_an_ome_zarr_is_never_replaced(self, slide, tmp_path):
+        output = wsisr.upscale(slide, tmp_path / "x.ome.zarr", model="bicubic").output
+        (output / "labels").mkdir()
+        assert wsisr.upscale(slide, output, model="bicubic").status == "skipped"
+        with pytest.raises(OutputError, match="other files"):
+            wsisr.upscale(slide, output, model="bicubic", overwrite=True)
+
+    def test_update_replaces_only_what_differs(self, slide, out):
+        runs = [("bicubic", None), ("bicubic", 3), ("linear", None), ("linear", None)]
+        statuses = [wsisr.upscale(slide, out, model=m, patches=p, update=True).status for m, p in runs]
+        assert statuses == ["done", "skipped", "done", "skipped"]
+
+    def test_overwrite_makes_a_kept_store_again(self, slide, tmp_path, out):
+        wsisr.upscale(slide, out, model="bicubic", store=tmp_path / "kept")
+        before = (tmp_path / "kept" / "zarr.json").stat().st_mtime_ns
+        wsisr.upscale(slide, out, model="bicubic", store=tmp_path / "kept", overwrite=True)
+        assert (tmp_path / "kept" / "zarr.json").stat().st_mtime_ns > before
+        with pytest.raises(WsisrError, match="another pixel size"):
+            wsisr.tile(slide, tmp_path / "kept", mpp=2)
+        with pytest.raises(UsageError, match=r"kept\.ome\.zarr"):
+            wsisr.tile(slide, tmp_path / "kept.ome.tiff")
+
     @pytest.mark.parametrize("alias", [None, os.symlink, os.link])
     def test_the_input_is_never_replaced(self, tmp_path, out, alias):
         source = slide_files.tiff(out, tissue(80, 80))
@@ -262,6 +284,13 @@ class TestPixelSize:
             wsisr.upscale(slide, out, target_mpp=0.18)
         with pytest.raises(UsageError):
             wsisr.upscale(slide, out, target_mpp=0.25, scale=2)
+
+    def test_numbers_from_numpy_are_written_as_numbers(self, slide, out):
+        options = {"mpp": np.float32(1.5), "scale": np.int64(2), "region": np.array([0, 0, 20.0, 20])}
+        wsisr.upscale(slide, out, threshold=np.float32(0.5), **options)
+        assert b'PhysicalSizeX="0.75"' in out.read_bytes()
+        with pytest.raises(UsageError, match="x, y, width and height"):
+            wsisr.upscale(slide, out, region=(1, 2, 3))
 
     def test_none_is_invented_but_one_can_be_given(self, tmp_path, out):
         source = png(tmp_path / "in.png", tissue(40, 40))

@@ -177,7 +177,13 @@ class Provenance:
             names.remove("model")
         words = {"fingerprint": "another source", "model_sha256": "other weights"}
         return [
-            words.get(name, f"{name} {ours[name]}, not {theirs[name]}")
+            words.get(name, f"{name} {_shown(ours[name])}, not {_shown(theirs[name])}")
             for name in names
             if name not in ("wsisr", "format", "notice", "scan")
         ]
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    return "none" if value is None else str(value).lower()

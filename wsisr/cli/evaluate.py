@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import sys
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -69,6 +70,7 @@ def evaluate(
     if sheet:
         with naming(sheet, OutputError):
             _write_csv(sheet, everything)
+    sys.exit(1 if everything[0].unreadable else 0)
 
 
 def _print_json(scores: list[Score]) -> None:

@@ -53,6 +53,7 @@ from wsisr.records import BEYOND_LIGHT, SHIPPED
     "--fill-corrupt", is_flag=True, help="Make corrupt tiles white and list them, instead of failing."
 )
 @options.overwrite
+@click.option("--update", is_flag=True, help="Replace only outputs that were made with other settings.")
 @click.option("--force", is_flag=True, help="Run a model of real pairs at a pixel size that it never saw.")
 @click.option("--dry-run", is_flag=True, help="List outputs, sizes and disk needed; write nothing.")
 @click.option(

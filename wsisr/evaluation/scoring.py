@@ -6,7 +6,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -20,6 +20,7 @@ from wsisr.evaluation.metrics import METRICS
 from wsisr.evaluation.sources import Notify, Source, Sources
 from wsisr.evaluation.statistics import interval, paired_test
 from wsisr.pairs.protocols import find_protocol
+from wsisr.pipeline.naming import as_paths
 from wsisr.records import DEFAULT_MODEL, DEFAULT_PROTOCOL, SCALES, Pixels
 from wsisr.resources import allotted_cpus, check_resources
 from wsisr.upscalers.devices import torch_threads
@@ -46,6 +47,8 @@ class Score:
     p_bicubic: Measures
     """The paired test against bicubic, by metric."""
     p_linear: Measures
+    unreadable: Sequence[str] = ()
+    """Files that were left out because they could not be read."""
 
 
 def evaluate(
@@ -78,8 +81,7 @@ def evaluate(
     degrade = find_protocol(protocol)
     models = [models] if isinstance(models, str | os.PathLike) else models
     methods = _methods(models, scale, Effort(patches, threshold), device, full)
-    paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    sources, workers = Sources(paths, notify), threads or allotted_cpus()
+    sources, workers = Sources(as_paths(inputs), notify), threads or allotted_cpus()
     scored: list[tuple[str, Future[dict[str, Measures]]]] = []
     kinds: set[str] = set()
 
@@ -102,7 +104,8 @@ def evaluate(
     if not scored:
         raise DataError(f"no core has two scans ×{scale} apart; try another --scale")
     images = {method: {name: future.result()[method] for name, future in scored} for method in methods}
-    return [_summary(method, "+".join(sorted(kinds)), scale, images) for method in methods]
+    scores = [_summary(method, "+".join(sorted(kinds)), scale, images) for method in methods]
+    return [replace(score, unreadable=sources.unreadable) for score in scores]
 
 
 def _methods(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wsisr.errors import DataError, WsisrError
+from wsisr.errors import DataError, SlideError, WsisrError
 from wsisr.pairs.scans import Core, Ladder, aligned_tiles, find_cores
 from wsisr.pipeline.discovery import Found, discover
 from wsisr.records import Pixels, PixelSize
@@ -44,12 +44,19 @@ class Sources:
     def __init__(self, paths: Sequence[Path], notify: Notify) -> None:
         layouts = {path: find_cores(path) if path.is_dir() else None for path in paths}
         self._items: list[Core | Found] = [core for cores in layouts.values() for core in cores or ()]
+        seen = set()
         for found in discover(path for path, cores in layouts.items() if cores is None):
+            if found.error and found.path in paths:
+                raise DataError(found.error)
+            if (real := found.path.resolve()) in seen:  # A link would count one image twice.
+                continue
             if not found.passed_over:
+                seen.add(real)
                 self._items.append(found)
             elif found.passed_over != "not an image":
                 notify(f"passed over {found.path}: {found.passed_over}")
         self._notify = notify
+        self.unreadable: list[str] = []
         if not self._items:
             raise DataError(f"{', '.join(map(str, paths))} holds no images")
 
@@ -72,6 +79,8 @@ class Sources:
                     source = _sampled(index, item, side, count, seed)
                 except WsisrError as error:
                     problems.append(str(error))
+                    if isinstance(error, SlideError):
+                        self.unreadable.append(str(item.path))
             # Problems wait for the first usable source, so that a useless folder gives one message.
             usable |= source is not None
             while usable and problems:
@@ -85,7 +94,7 @@ class Sources:
 
 def _sampled(index: int, found: Found, side: int, count: int, seed: int) -> Source:
     if found.error:
-        raise DataError(found.error)
+        raise SlideError(found.error)
     path = found.path
     with open_slide(path) as slide:
         size = slide.info.size

@@ -6,7 +6,8 @@ import fcntl
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from wsisr.records import PARTIAL_SUFFIX
 
 LOCK = "lock"
 LONGEST_NAME = 255
+POLL_SECONDS = 0.2
 
 
 def workspace_of(output: Path) -> Path:
@@ -24,14 +26,16 @@ def workspace_of(output: Path) -> Path:
 
 
 @contextmanager
-def workspace(output: Path) -> Iterator[Path]:
+def workspace(output: Path, waiting: Callable[[], None] = lambda: None) -> Iterator[Path]:
     """Waits for any other process that is writing `output`. The folder is removed if it is left empty."""
     folder = workspace_of(output)
     while True:
         folder.mkdir(parents=True, exist_ok=True)
         # The owner deletes the lock file as it leaves, so a lock counts only while its file is still there.
         with suppress(FileNotFoundError), (folder / LOCK).open("ab") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            while not _locked(lock.fileno()):
+                waiting()
+                time.sleep(POLL_SECONDS)
             if os.path.samestat(os.fstat(lock.fileno()), (folder / LOCK).stat()):
                 held = os.dup(lock.fileno())
                 break
@@ -42,6 +46,14 @@ def workspace(output: Path) -> Iterator[Path]:
         os.close(held)
         with suppress(OSError):
             folder.rmdir()
+
+
+def _locked(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def clear(folder: Path) -> None:

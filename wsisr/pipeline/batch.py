@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from wsisr.errors import OutputError, SlideError, UsageError
 from wsisr.pipeline.jobs import Job, Result, Watcher
-from wsisr.pipeline.naming import in_shard, is_single_output, name_in_folder
+from wsisr.pipeline.naming import as_paths, check_store, in_shard, is_single_output, name_in_folder
 from wsisr.pipeline.options import Options
 from wsisr.pipeline.supervisor import Supervisor
 
@@ -21,7 +21,7 @@ FORMATS = ("ome.tiff", "ome.zarr")
 
 
 def upscale_batch(
-    inputs: Iterable[str | Path],
+    inputs: str | Path | Iterable[str | Path],
     output: str | Path,
     *,
     format: str = FORMATS[0],
@@ -49,7 +49,7 @@ def upscale_batch(
         from wsisr.upscalers.catalogue import read_checkpoint
 
         read_checkpoint(settings.model)
-        slides = _slides([Path(path) for path in inputs], single, notify)
+        slides = _slides(as_paths(inputs), single, notify)
         slides = [found for found in slides if not shard or in_shard(found.relative, *shard)]
         counted(len(slides))
         yield from (Result(found.path, None, "failed", error=found.error) for found in slides if found.error)
@@ -70,7 +70,9 @@ def tile(source: str | Path, store: str | Path, *, watch: Watcher = lambda _: No
     """Keeps a slide's pixels, losslessly, as an OME-Zarr that stands for it."""
     settings = Options(model="bicubic", **options)
     with closing(Supervisor(settings)) as supervisor:
-        (result,) = supervisor.run([Job(Path(source), Path(store), settings, only_tile=True)], watch)
+        (result,) = supervisor.run(
+            [Job(Path(source), check_store(Path(store)), settings, only_tile=True)], watch
+        )
     if result.error:
         raise SlideError(result.error)
     return result
@@ -79,6 +81,8 @@ def tile(source: str | Path, store: str | Path, *, watch: Watcher = lambda _: No
 def _slides(inputs: Sequence[Path], single: bool, notify: Callable[[str], None]) -> list[Found]:
     from wsisr.pipeline.discovery import discover
 
+    if not inputs:
+        raise SlideError("no inputs were given")
     everything = list(discover(inputs))
     slides = [found for found in everything if not found.passed_over]
     if single and len(slides) > 1:
@@ -91,7 +95,7 @@ def _slides(inputs: Sequence[Path], single: bool, notify: Callable[[str], None])
             notify(f"passed over {found.path}: {found.passed_over}")
     # A lone file that is no slide is not an error, because `find | xargs` hands those over too.
     if not slides and (single or any(path.is_dir() for path in inputs)):
-        raise SlideError(f"no slides were found in {', '.join(map(str, inputs)) or 'the input'}")
+        raise SlideError(f"no slides were found in {', '.join(map(str, inputs))}")
     return slides
 
 

@@ -4,6 +4,7 @@ This runs in the parent process, which no file may crash or hang: only headers a
 """
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ _OUTPUT = "an output of wsisr"
 _UNFINISHED = "unfinished work of wsisr"
 _LARGEST_PICTURE = 25_000_000
 """An untiled TIFF with more pixels is taken for a scan."""
+_ASIDE_NAME = re.compile(r"label|macro|thumb|overview|preview|barcode", re.IGNORECASE)
+_SYSTEM_FOLDER = re.compile(r"\..*|@eaDir|[#~]snapshot|#recycle|\$RECYCLE\.BIN|__MACOSX", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class _Verdict:
     passed_over: str | None = None
     error: str | None = None
     picture: bool = False
+    small_tiff: bool = False
     scan: bool = False
     """Whether it is a scanner's slide, beside which pictures may be labels."""
 
@@ -80,7 +84,7 @@ class _Search:
             verdict = self._judge(path, named=True)
             yield Found(path, Path(path.name), verdict.passed_over, verdict.error)
 
-    def _walk(self, folder: Path, below: Path) -> Iterator[Found]:
+    def _walk(self, folder: Path, below: Path, under_scans: bool = False) -> Iterator[Found]:
         try:
             status = folder.stat()
             if (status.st_dev, status.st_ino) in self._walked:  # A link back, or a folder given twice.
@@ -100,18 +104,22 @@ class _Search:
                     verdicts[entry] = _Verdict(_UNFINISHED)
                     continue
                 if formats.identify(entry) is Kind.FOLDER and not formats.mirax_file(entry):
-                    folders.append(entry)
+                    if _SYSTEM_FOLDER.fullmatch(entry.name):
+                        verdicts[entry] = _Verdict("a hidden or system folder; it is searched if it is named")
+                    else:
+                        folders.append(entry)
                     continue
             verdicts.update(self._judge_entry(entry))
         holds_scans = any(verdict.scan for verdict in verdicts.values())
         for path, verdict in verdicts.items():
             reason = verdict.passed_over
-            if verdict.picture and holds_scans:
+            named_so = (holds_scans or under_scans) and _ASIDE_NAME.search(str(below / path.name))
+            if (verdict.picture and holds_scans) or (named_so and (verdict.picture or verdict.small_tiff)):
                 reason = "a plain picture beside slides, so perhaps a label; it runs if it is named"
             yield Found(path, below / path.name, reason, verdict.error)
         # Real folders first, so that a link to one does not give its slides their names.
         for entry in sorted(folders, key=Path.is_symlink):
-            yield from self._walk(entry, below / entry.name)
+            yield from self._walk(entry, below / entry.name, holds_scans or under_scans)
 
     def _judge_entry(self, entry: Path) -> dict[Path, _Verdict]:
         with suppress(OSError):
@@ -151,5 +159,6 @@ def _judge_tiff(path: Path) -> _Verdict:
         if page.software.startswith(SIGNATURE):
             return _Verdict(_OUTPUT)
         plain = not (page.is_tiled or page.is_ome) and path.suffix.lower() in formats.TIFF_ENDINGS
-        return _Verdict(scan=not plain or page.imagewidth * page.imagelength > _LARGEST_PICTURE)
+        small = plain and page.imagewidth * page.imagelength <= _LARGEST_PICTURE
+        return _Verdict(small_tiff=small, scan=not small)
     return _Verdict(scan=True)

@@ -8,50 +8,69 @@ from pathlib import Path
 
 from wsisr import omezarr
 from wsisr.errors import OutputError
-from wsisr.outputs.action_log import TIFF_ENDING, log_of, read_header
+from wsisr.outputs.action_log import NAME, TIFF_ENDING, log_of, read_header
 from wsisr.outputs.finished import read_provenance
 from wsisr.pipeline.jobs import Job
 from wsisr.pipeline.plan import Plan
 from wsisr.records import Provenance
 
 HINT = "--overwrite replaces it"
+_ZARR_FILES = {"zarr.json", ".zattrs", ".zgroup", ".DS_Store", NAME}
 
 
 def is_done(job: Job, plan: Plan) -> bool:
     """True if the output is there already, False if it may be written, and an error otherwise."""
-    output, overwrite = job.output, job.options.overwrite
+    output, options = job.output, job.options
     _protect_input(job)
+    present = any(output.iterdir()) if output.is_dir() else os.path.lexists(output)
     if output.is_dir() and not plan.image.is_zarr:
         raise OutputError(f"{output} is a folder")
-    if output.is_dir() and any(output.iterdir()) and not omezarr.is_node(output):
-        raise OutputError(f"{output} is a folder that holds other files, which wsisr never replaces")
-    present = any(output.iterdir()) if output.is_dir() else os.path.lexists(output)
-    if plan.provenance is None:
-        stored = omezarr.read_attributes(output) or {}
-        same = all(stored.get(key) == plan.image.metadata[key] for key in ("kind", "fingerprint"))
-        if present and not same and not (overwrite and not job.in_folder):
-            hint = "" if job.in_folder else f"; {HINT}"
-            raise OutputError(f"{output} exists and is not a store of this source{hint}")
-        return same and not overwrite
-    if not plan.image.is_zarr:
+    if plan.provenance and not plan.image.is_zarr:
         _protect_log(job, plan.provenance, present)
-    if not present or (overwrite and not job.in_folder):
+    if not present:
         return False
+    own, difference = _compare(job, plan.provenance) if plan.provenance else _compare_store(job, plan)
+    if not difference and not options.overwrite:
+        return True
+    if output.is_dir() and not _holds_only_ours(output):
+        raise OutputError(f"{output} is a folder that holds other files, which wsisr never replaces")
+    if not own and job.in_folder:
+        raise OutputError(f"{difference}, so it is never replaced; move it away first")
+    if options.overwrite or (options.update and own):
+        return False
+    raise OutputError(f"{difference}; {HINT}")
+
+
+def _compare(job: Job, wanted: Provenance) -> tuple[bool, str]:
+    """Whether the output came from this source, and how it differs from the one wanted."""
+    output = job.output
     try:
         found = read_provenance(output)
     except OutputError as error:
-        raise OutputError(f"{error}; {'move it away first' if job.in_folder else HINT}") from error
-    if job.in_folder and found.fingerprint != plan.provenance.fingerprint:
-        raise OutputError(f"{output} came from another source, so it is never replaced; move it away first")
-    if overwrite:
-        return False
-    if found.fingerprint != plan.provenance.fingerprint:
-        raise OutputError(f"{output} exists and came from another source; {HINT}")
-    if differences := found.differences(plan.provenance):
-        raise OutputError(f"{output} exists and was made with {'; '.join(differences)}; {HINT}")
-    if not _logs(log_of(output), plan.provenance):
-        raise OutputError(f"{output} exists, but its action log is missing or is another run's; {HINT}")
-    return True
+        return False, str(error)
+    if found.fingerprint != wanted.fingerprint:
+        return False, f"{output} came from another source"
+    if differences := found.differences(wanted):
+        return True, f"{output} exists and was made with {'; '.join(differences)}"
+    if not _logs(log_of(output), wanted):
+        return True, f"{output} exists, but its action log is missing or is another run's"
+    return True, ""
+
+
+def _compare_store(job: Job, plan: Plan) -> tuple[bool, str]:
+    stored, wanted = omezarr.read_attributes(job.output) or {}, plan.image.metadata
+    if any(stored.get(key) != wanted[key] for key in ("kind", "fingerprint")):
+        return False, f"{job.output} is not a store of this source"
+    # A store that an upscale keeps on its way needs only the right pixels.
+    if not job.in_folder and any(stored.get(key) != wanted[key] for key in ("mpp", "zarr_version")):
+        return True, f"{job.output} exists with another pixel size or Zarr version"
+    return True, ""
+
+
+def _holds_only_ours(folder: Path) -> bool:
+    """Viewers add labels and annotations to an OME-Zarr."""
+    ours = (entry.name.isdecimal() or entry.name in _ZARR_FILES for entry in folder.iterdir())
+    return omezarr.read_attributes(folder) is not None and all(ours)
 
 
 def _protect_input(job: Job) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from wsisr.errors import UsageError
@@ -33,6 +34,17 @@ def check_single_output(output: Path) -> Path:
     if not is_single_output(output):
         raise UsageError(f"{output} must end in .ome.tiff, .ome.tif or .ome.zarr")
     return output
+
+
+def check_store(store: Path) -> Path:
+    if (ending := _OTHER_IMAGE.search(store.name)) and ending[2].lower() != "zarr":
+        raise UsageError(f"a store is OME-Zarr, not {ending[0]}; try {store.name[: ending.start()]}.ome.zarr")
+    return store
+
+
+def as_paths(inputs: str | Path | Iterable[str | Path]) -> list[Path]:
+    """A lone string is one path, not one for each of its letters."""
+    return [Path(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
 
 
 def name_in_folder(source: Path, relative: Path, scan: int | None) -> Path:

@@ -14,6 +14,7 @@ from wsisr.pipeline.options import Options
 from wsisr.records import BEYOND_LIGHT, LIGHT_MPP, SCALES, PixelSize, Provenance
 from wsisr.slides import Slide
 from wsisr.upscalers.catalogue import Checkpoint
+from wsisr.upscalers.settings import NetworkSettings
 
 TARGET_TOLERANCE = 0.1
 SCANNER_TOLERANCE = 1.4
@@ -40,13 +41,14 @@ def plan_store(slide: Slide, options: Options) -> Plan:
         "offset": info.offset,
     }
     mpp = PixelSize(options.mpp, options.mpp) if options.mpp else info.mpp
+    metadata |= {"mpp": mpp and list(mpp), "zarr_version": options.zarr_version}
     image = ImageSpec(info.size, mpp, info.icc, "zstd", None, f"zarr-{options.zarr_version}", metadata)
     return Plan(slide.bounds, 1, image, notices=info.notices)
 
 
 def plan_output(slide: Slide, job: Job, checkpoint: Checkpoint) -> Plan:
     info, options, card = slide.info, job.options, checkpoint.card
-    window = Region(*map(int, options.region)) if options.region else slide.bounds
+    window = Region(*options.region) if options.region else slide.bounds
     if not slide.bounds.contains(window):
         raise SlideError(f"{slide.path}: the region {window} does not lie inside its {info.size} pixels")
     source_mpp = PixelSize(options.mpp, options.mpp) if options.mpp else info.mpp
@@ -83,11 +85,11 @@ def plan_output(slide: Slide, job: Job, checkpoint: Checkpoint) -> Plan:
         scale=scale,
         region=window,
         mpp=mpp,
-        blur=card.blur if options.blur is None or card.real_pairs else float(options.blur),
+        blur=card.blur if options.blur is None or card.real_pairs else options.blur,
         source_quality=info.degradation.quality,
         source_coding=info.degradation.coding,
-        patches=options.patches,
-        threshold=options.threshold,
+        patches=options.patches if card.architecture == "star-rl" else None,
+        threshold=options.threshold if isinstance(card.settings, NetworkSettings) else Options.threshold,
         precision=options.precision,
         srgb=options.srgb,
         fill_corrupt=options.fill_corrupt,

@@ -14,7 +14,7 @@ from wsisr.outputs.action_log import log_of
 from wsisr.outputs.workspace import clear, sync, workspace, workspace_of
 from wsisr.pipeline.engine import Engine
 from wsisr.pipeline.existing import is_done
-from wsisr.pipeline.jobs import Job, Result, Watcher
+from wsisr.pipeline.jobs import Advance, Job, Result, Watcher
 from wsisr.pipeline.journal import IMAGE, log_in
 from wsisr.pipeline.naming import check_single_output
 from wsisr.pipeline.options import Options
@@ -39,33 +39,38 @@ def run(job: Job, engine: Engine, watch: Watcher) -> Result:
     with open_slide(job.input, scan=options.scan) as slide, naming(job.output, OutputError):
         plan = plan_store(slide, options) if job.only_tile else plan_output(slide, job, engine.checkpoint)
         result = Result(job.input, job.output, "skipped", size=plan.image.size, mpp=plan.image.mpp)
+        tiling = _tiling(job)
         if options.dry_run:
-            if not is_done(job, plan):
-                needed = bytes_needed(slide, plan)
-                needed += bytes_needed(slide, plan_store(slide, options)) if options.store else 0
+            needed = bytes_needed(slide, plan) if not is_done(job, plan) else 0
+            if tiling and not is_done(tiling, store := plan_store(slide, options)):
+                needed += bytes_needed(slide, store)
+            if needed:
                 result = replace(result, status="planned", bytes_needed=needed, notices=plan.notices)
-        elif options.store:
-            is_done(job, plan)
-            store = Path(options.store)
-            if store.resolve().is_relative_to(job.output.resolve()) or job.output.resolve().is_relative_to(
-                store.resolve()
-            ):
-                raise OutputError(f"the store {store} and the output {job.output} must lie apart")
-            if store.resolve() != job.input.resolve():
-                tiling = replace(options, store=None, mpp=None, overwrite=False)
-                run(Job(job.input, store, tiling, in_folder=True, only_tile=True), engine, watch)
-            with open_slide(store) as kept:
+        elif tiling:
+            is_done(job, plan)  # A refusal should come before the store is made.
+            run(tiling, engine, watch)
+            with open_slide(tiling.output) as kept:
                 result = _write(kept, job, plan, engine, watch, result)
         else:
             result = _write(slide, job, plan, engine, watch, result)
     return replace(result, seconds=time.monotonic() - started)
 
 
+def _tiling(job: Job) -> Job | None:
+    """The job that makes the store which `job` is to keep."""
+    if not job.options.store or (store := Path(job.options.store)).resolve() == job.input.resolve():
+        return None
+    kept, output = store.resolve(), job.output.resolve()
+    if kept.is_relative_to(output) or output.is_relative_to(kept):
+        raise OutputError(f"the store {store} and the output {job.output} must lie apart")
+    return Job(job.input, store, replace(job.options, store=None), in_folder=True, only_tile=True)
+
+
 def _write(slide: Slide, job: Job, plan: Plan, engine: Engine, watch: Watcher, result: Result) -> Result:
     output = job.output
     if not workspace_of(output).exists() and is_done(job, plan):  # So a finished folder may be read-only.
         return result
-    with workspace(output) as folder:
+    with workspace(output, waiting=lambda: watch(Advance(output, 0, plan.image.size.area))) as folder:
         if is_done(job, plan):
             clear(folder)
             return result

@@ -50,7 +50,8 @@ class Stream:
         image, header = self.plan.image, None
         if self.plan.provenance and self.upscaler:
             header = action_log.header(self.plan.provenance, image.size, self.upscaler.tile * self.plan.scale)
-        identity = json.dumps([FORMAT, __version__, self.blocks.side, image.layout, image.metadata])
+        # A fingerprint only samples the source, so its date guards against joining two versions of it.
+        identity = json.dumps([FORMAT, __version__, self.blocks.side, self.slide.modified, image.metadata])
         store = self.folder / "store.zarr"
         with Draft(self.folder, image, identity, header) as draft:
             begun = len(draft.entries)

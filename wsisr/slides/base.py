@@ -78,6 +78,11 @@ class Slide(ABC):
 
         return overview([Level(self.info.size, self.info.tile, self.read), *self._reduced], longest)
 
+    @property
+    def modified(self) -> int:
+        """When the slide's files were last written before it was opened, in nanoseconds."""
+        return self._watch.modified
+
     def changed(self) -> bool:
         """Whether one of the slide's files was changed, replaced or removed since it was opened."""
         return self._watch.changed()

@@ -37,6 +37,10 @@ class Watch:
     def __init__(self, paths: Iterable[Path]) -> None:
         self._stamps = {path.absolute(): _stamp(path) for path in paths}
 
+    @property
+    def modified(self) -> int:
+        return max((stamp[1] for stamp in self._stamps.values() if stamp), default=0)
+
     def changed(self) -> bool:
         return any(_stamp(path) != stamp for path, stamp in self._stamps.items())
 

@@ -19,10 +19,15 @@ HELD_OUT = 0.15
 
 
 def load_corpus(data: Path, val: Path | None, seed: int, notify: Notify) -> tuple[list[Source], list[Source]]:
-    """Training and validation sources. No slide or core is in both."""
+    """Training and validation sources. They are split by slide or core."""
     sources = _load(data, SIDE, TILES, seed, notify)
     if val is not None:
-        return sources, _load(val, validation.SIDE, validation.TILES, seed, notify)
+        held_out = _load(val, validation.SIDE, validation.TILES, seed, notify)
+        names = {Path(source.name).resolve() for source in held_out if source.images}
+        others = [source for source in sources if Path(source.name).resolve() not in names]
+        if not others:
+            notify("the validation files are the training files, so the validation gains will be too high")
+        return others or sources, held_out
     if len(sources) < 2:
         only = f"{sources[0].name} is the only usable slide or core"
         raise DataError(f"{only}, and validation needs another: add one, or give --val")

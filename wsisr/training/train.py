@@ -35,6 +35,7 @@ DEFAULT_MINUTES = 30.0
 FINE_TUNING = 0.4
 """Of the learning rates of a recipe that starts from nothing."""
 SCANNED_CROPS = 512
+FEW_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,10 @@ def train(
             loop = Loop(learner, net, batches, validation, training, shares, seconds, where, progress, report)
             loop.run(folder / "state.safetensors", _identity(sources, card, training, parent))
             progress = loop.progress
+            if minutes and progress.step < FEW_STEPS:
+                notify(
+                    f"the budget allowed only {progress.step} steps, too few to learn much; raise --minutes"
+                )
         gains = validation.gains(restoration(learner, Effort(), device))
         provenance = {
             "wsisr": __version__,

@@ -7,14 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from wsisr.errors import ModelError
+from wsisr.errors import ModelError, UsageError
 from wsisr.geometry import Region, Size
 from wsisr.records import BICUBIC_REACH, Degradation, Pixels, TileRecord
 from wsisr.slides.base import mirrored
-from wsisr.upscalers.devices import STREAMS, download, own_stream, upload
+from wsisr.upscalers.devices import STREAMS, download, free_memory, own_stream, upload
 from wsisr.upscalers.glass import is_glass
 from wsisr.upscalers.layers import told
 from wsisr.upscalers.settings import Effort
@@ -62,7 +63,7 @@ class Upscaler(ABC):
         # On the CPU a batch should fit the cache. On a GPU it should be as large as memory allows.
         self.batch = CPU_BATCH
         if setup.device.type == "cuda":
-            self.batch = max(1, torch.cuda.mem_get_info(setup.device)[0] // (STREAMS * TILE_BYTES))
+            self.batch = max(1, free_memory(setup.device) // (STREAMS * TILE_BYTES))
 
     @abstractmethod
     def restore(self, crops: Tensor, tiles: Sequence[Tile]) -> Tensor:
@@ -91,19 +92,21 @@ class Upscaler(ABC):
             visible = cell.clipped(shown)
             record = self.blank_record(visible.moved(-shown.x, -shown.y))
             tiles.append(Tile(cell, cell.clipped(bounds), visible, record))
-        with own_stream(self.setup.device):
-            try:
-                canvas = download(self._paint(upload(pixels, self.setup.device), tiles, area.size))
-            except FloatingPointError:
-                if self.in_float32 is None:
-                    raise ModelError("the model's weights give results that are not finite") from None
-                return self.in_float32().run(pixels, block, window, slide)
+        try:
+            canvas = self._enlarged(pixels, tiles, area.size)
+        except FloatingPointError:
+            if self.in_float32 is None:
+                raise ModelError("the model's weights give results that are not finite") from None
+            return self.in_float32().run(pixels, block, window, slide)
         wanted = block.scaled(self.scale)
         own = [tile.record for tile in tiles if wanted.contains(Region(tile.shown.x, tile.shown.y, 1, 1))]
         return canvas[wanted.within(area)], own
 
     def upscale(self, image: Pixels) -> tuple[Pixels, list[TileRecord]]:
         """Enlarges a whole image that is in memory."""
+        image = np.asarray(image)
+        if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+            raise UsageError(f"an image must be uint8, height × width × 3, not {image.dtype} {image.shape}")
         bounds = Region(0, 0, image.shape[1], image.shape[0])
         pixels = mirrored(lambda region: image[region.within(bounds)], bounds, self.context(bounds))
         return self.run(pixels, bounds, bounds, bounds.size)
@@ -114,7 +117,19 @@ class Upscaler(ABC):
         edge = BICUBIC_REACH * self.scale
         return resize(inner, side, side, "bicubic")[:, edge:-edge, edge:-edge]
 
-    def _paint(self, pixels: Tensor, tiles: list[Tile], size: Size) -> Tensor:
+    def _enlarged(self, pixels: Pixels, tiles: list[Tile], size: Size) -> Pixels:
+        device = self.setup.device
+        while True:
+            at_once = min(self.batch, len(tiles))
+            try:
+                with own_stream(device):
+                    return download(self._paint(upload(pixels, device), tiles, size, at_once))
+            except torch.OutOfMemoryError:
+                if at_once == 1:
+                    raise ModelError(f"{device} has too little free memory for one tile") from None
+                self.batch = min(self.batch, at_once // 2)
+
+    def _paint(self, pixels: Tensor, tiles: list[Tile], size: Size, at_once: int) -> Tensor:
         side, across = self.tile * self.scale, size.width // (self.tile * self.scale)
         canvas = pixels.new_empty(size.height, size.width, 3)
         cells = windows(canvas[None], side, side)[0]
@@ -122,21 +137,10 @@ class Upscaler(ABC):
         glass = is_glass(crops).tolist()
         for bare in (True, False):
             waiting = [index for index, found in enumerate(glass) if found == bare]
-            while waiting:
-                chosen = waiting[: self.batch]
+            for first in range(0, len(waiting), at_once):
+                chosen = waiting[first : first + at_once]
                 batch = crops.index_select(0, torch.tensor(chosen, device=crops.device))
-                try:
-                    done = (
-                        self.interpolate(batch) if bare else self.restore(batch, [tiles[i] for i in chosen])
-                    )
-                except torch.OutOfMemoryError:
-                    if len(chosen) == 1:
-                        raise ModelError(
-                            f"{self.setup.device} has too little free memory for one tile"
-                        ) from None
-                    self.batch = min(self.batch, len(chosen) // 2)
-                    continue
+                done = self.interpolate(batch) if bare else self.restore(batch, [tiles[i] for i in chosen])
                 for index, result in zip(chosen, done, strict=True):
                     cells[divmod(index, across)] = result
-                del waiting[: len(chosen)]
         return canvas

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -16,6 +17,8 @@ from wsisr.records import Pixels
 
 STREAMS = 3
 """Blocks on a GPU at once: enough for one's copies to overlap another's convolutions."""
+
+_lock = threading.Lock()
 
 
 def find_device(name: str, slot: int = 0) -> torch.device:
@@ -41,6 +44,13 @@ def has_fast_integers(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_vnni_supported()
 
 
+def free_memory(gpu: torch.device) -> int:
+    """With what torch holds but is not using."""
+    return (
+        torch.cuda.mem_get_info(gpu)[0] + torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
+    )
+
+
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
@@ -57,13 +67,15 @@ def own_stream(device: torch.device) -> Iterator[None]:
     if device.type == "cpu":
         yield
         return
-    stream = _streams(device).get()
+    with _lock:
+        free = _streams(device)
+    stream = free.get()
     try:
         stream.wait_stream(torch.cuda.default_stream(device))  # That is where the weights were made.
         with torch.cuda.stream(stream):
             yield
     finally:
-        _streams(device).put(stream)
+        free.put(stream)
 
 
 def upload(pixels: Pixels, device: torch.device) -> Tensor:
