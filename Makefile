@@ -14,7 +14,7 @@ $(INSTALLED): pyproject.toml
 demo: install
 	$(BIN)/python docs/demo.py slide demo
 	$(BIN)/wsisr upscale demo/slide.svs -o demo/out.ome.tiff --overwrite
-	$(BIN)/wsisr explain demo/out.ome.tiff --source demo/slide.svs --at 640,640 -o demo/tile.png --overwrite
+	$(BIN)/wsisr explain demo/out.ome.tiff --source demo/slide.svs --at 1600,300 -o demo/tile.png --overwrite
 	$(BIN)/wsisr report demo/out.ome.tiff --source demo/slide.svs -o demo/report.html --overwrite
 	$(BIN)/python docs/demo.py picture demo
 	@echo "Open demo/report.html in a browser, demo/before-after.png and demo/tile.png in any viewer,"
@@ -33,10 +33,14 @@ bench: install
 
 # make models DATA=folder VAL=folder. The networks start from the linear filter, so it comes first.
 MODELS = linear star-rl rcnn rcnn-large
+TRAIN = $(BIN)/wsisr train --data "$(DATA)" $(if $(VAL),--val "$(VAL)") $(ARGS)
 models: install
 	@test -d "$(DATA)" || { echo "usage: make models DATA=folder [VAL=folder]"; exit 2; }
 	set -e; for model in $(MODELS); do \
-		$(BIN)/wsisr train --config models/$$model.toml --data "$(DATA)" $(if $(VAL),--val "$(VAL)") \
-			-o build/models/$$model.safetensors $(ARGS); \
+		$(TRAIN) --config models/$$model.toml -o build/models/$$model.safetensors; \
 		mv build/models/$$model.safetensors models/; \
+		if [ -f models/$$model-finish.toml ]; then \
+			$(TRAIN) --config models/$$model-finish.toml --from $$model -o build/models/$$model.safetensors; \
+			mv build/models/$$model.safetensors models/; \
+		fi; \
 	done

@@ -17,8 +17,9 @@ from wsisr.pairs.degradation import Scanner
 from wsisr.pairs.protocols import STANDARD
 from wsisr.training import loop
 from wsisr.training.corpus import load_corpus
-from wsisr.training.recipe import read_recipe
+from wsisr.training.recipe import Training, read_recipe
 from wsisr.upscalers.catalogue import WEIGHTS, read_checkpoint
+from wsisr.upscalers.settings import from_table
 
 TINY = "width = 16\ndepth = 2\n"
 SHORT = "batch = 4\ncrop = 32\nmanager_steps = 3\n"
@@ -199,18 +200,11 @@ def test_a_model_and_a_checkpoint_must_agree(data, tmp_path):
 class TestRecipes:
     def test_each_shipped_model_was_made_by_its_recipe(self):
         for path in WEIGHTS.glob("*.safetensors"):
-            card, written = read_checkpoint(path).card, read_recipe(path.with_suffix(".toml"))
+            finish = path.with_name(f"{path.stem}-finish.toml")
+            written = read_recipe(finish if finish.exists() else path.with_suffix(".toml"))
+            card = read_checkpoint(path).card
             assert card.settings == written.settings
-            assert (
-                replace(
-                    written.training,
-                    **{
-                        k: tuple(v) if isinstance(v, list) else v
-                        for k, v in card.provenance["training"].items()
-                    },
-                )
-                == written.training
-            )
+            assert from_table(Training, card.provenance["training"]) == written.training
 
     def test_one_saved_on_windows_reads_the_same(self, tmp_path):
         text = (WEIGHTS / "star-rl.toml").read_text()

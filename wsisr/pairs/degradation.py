@@ -29,11 +29,12 @@ class Scanner:
     """If set, the file is JPEG 2000 of this PSNR."""
 
     @classmethod
-    def random(cls, rng: np.random.Generator) -> Scanner:
+    def random(cls, rng: np.random.Generator, lossless_share: float) -> Scanner:
         blur = rng.choice([0, rng.uniform(0.1, 0.5), rng.uniform(0.5, MAX_BLUR)], p=[0.24, 0.7, 0.06])
         quality = rng.uniform(65, 95) if rng.random() < 0.8 else rng.uniform(25, 65)
         codings: list[Coding] = ["rgb", "subsampled", "rgb", "ycbcr", "ycbcr"]
-        kind = rng.choice(len(codings), p=[0.47, 0.35, 0.11, 0.04, 0.03])
+        lossy = np.array([35, 11, 4, 3])  # The last is JPEG 2000.
+        kind = rng.choice(len(codings), p=[lossless_share, *(1 - lossless_share) * lossy / lossy.sum()])
         quality = {0: LOSSLESS, 4: WAVELET_QUALITY}.get(kind, round(quality))
         scanner = cls(Degradation(float(blur), quality, codings[kind]), three_taps=rng.random() < 0.5)
         if rng.random() < (0.2 if kind else 0.06):

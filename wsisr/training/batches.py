@@ -41,7 +41,8 @@ class Batch:
 class Simulated:
     scales = SCALES
 
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[Source], lossless_share: float) -> None:
+        self.lossless_share = lossless_share
         self.images = [image for source in sources for image in source.images]
         areas = np.array([image.size for image in self.images])
         self.shares = areas / areas.sum()
@@ -59,7 +60,7 @@ class Simulated:
         return restained(crops, rng)
 
     def draw(self, rng: np.random.Generator, scale: int, count: int, side: int) -> Batch:
-        truth, scanner = self.truths(rng, count, side * scale), Scanner.random(rng)
+        truth, scanner = self.truths(rng, count, side * scale), Scanner.random(rng, self.lossless_share)
         sides = [side << stage for stage in range(1, stage_count(scale))]
         between = [to_float(resize(to_pixels(truth), each, each, "bicubic")) for each in sides]
         return Batch([scanner.scan(truth, scale, rng), *between, truth], scanner.degradation)

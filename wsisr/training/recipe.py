@@ -14,7 +14,7 @@ from wsisr.upscalers.settings import ARCHITECTURES, Settings, from_table, requir
 
 @dataclass(frozen=True)
 class Training:
-    """The `[training]` table. The model card describes each setting."""
+    """The `[training]` table. docs/training.md describes each setting."""
 
     steps: int = 20000
     batch: int = 8
@@ -23,6 +23,7 @@ class Training:
     muon_rate: float = 0.01
     scales: tuple[int, ...] = SCALES
     scale_shares: tuple[float, ...] = (0.66, 0.29, 0.05)
+    lossless_share: float = 0.47
     seed: int = 0
     manager_steps: int = 2000
     cost_db: float = 0.0
@@ -44,7 +45,7 @@ class Training:
         require(len(self.scale_shares) == len(SCALES), "scale_shares needs a share each for ×2, ×4 and ×8")
         require(min(self.scale_shares) > 0, "scale_shares must be positive")
         require(0 <= self.intermediates <= 2, "intermediates must be 0, 1 or 2")
-        for name in ("mse_weight", "full_share", "warm_share", "discount"):
+        for name in ("lossless_share", "mse_weight", "full_share", "warm_share", "discount"):
             require(0 <= getattr(self, name) <= 1, f"{name} must be between 0 and 1")
 
 

@@ -83,7 +83,9 @@ def train(
             )
         sources, held_out = load_corpus(Path(data), Path(val) if val else None, training.seed, notify)
         net, card = learner.net, learner.card
-        batches = Scanned(sources, card.blur) if sources[0].ladders else Simulated(sources)
+        batches = (
+            Scanned(sources, card.blur) if sources[0].ladders else Simulated(sources, training.lossless_share)
+        )
         scales = tuple(s for s in batches.scales if s in training.scales and s in card.scales)
         if not scales:
             raise DataError(f"{data} has no pair of resolutions at a scale that this model is trained for")
