@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import imagecodecs
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -254,6 +255,7 @@ class TestCheckpoints:
 
 
 def test_the_worker_is_not_sent_to_the_glass_beside_tissue():
-    (record,) = wsisr.load_model("star-rl").upscaler().upscale(tissue(128, 128, glass_from=56))[1]
+    scan = imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(tissue(128, 128, glass_from=56), 80))
+    (record,) = wsisr.load_model("star-rl").upscaler(2, Degradation(0.25, 80, "subsampled")).upscale(scan)[1]
     assert record["stop"] == "tpm"
     assert {patch["x"] for patch in record["patches"]} == {0, 64}

@@ -39,9 +39,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path)
     parser.add_argument("--scale", default=2, type=int)
+    parser.add_argument("--models", default="linear,star-rl,rcnn,rcnn-large")
     options = parser.parse_args()
     print(f"{'dB (largest colour shift)':26}", *(f"{protocol:13}" for protocol in STANDARD))
-    for model in ("linear", "star-rl", "rcnn", "rcnn-large"):
+    for model in options.models.split(","):
         scores = (
             as_written(sorted(options.images.iterdir()), each, model, options.scale) for each in STANDARD
         )

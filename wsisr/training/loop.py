@@ -122,5 +122,5 @@ class Loop:
         progress = self.progress
         progress.gains = self.validation.gains(restoration(self.model, Effort(threshold=0), str(self.device)))
         progress.gain = self.validation.overall(progress.gains)
-        if progress.best is None or progress.gain > progress.best:
+        if progress.best is None or progress.gain > progress.best or self.training.keep == "last":
             progress.best, self.best = progress.gain, copy.deepcopy(self.net.state_dict())

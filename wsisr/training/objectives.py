@@ -14,7 +14,7 @@ from wsisr.training.recipe import Training
 from wsisr.upscalers import actions, linear
 from wsisr.upscalers.layers import told
 from wsisr.upscalers.managers import Managers
-from wsisr.upscalers.rcnn import Rcnn, run_stages
+from wsisr.upscalers.rcnn import Rcnn, StageResult, run_stages
 from wsisr.upscalers.star import Agents, StarRl, State
 from wsisr.upscalers.tensors import centre
 
@@ -76,16 +76,18 @@ class RcnnObjective(Objective):
         guide = linear.guide_of(batch.ladder[0], stages[0].kernel)
         limit = self.side(2) - self.recipe.crop // 8 * 2
         results = run_stages(stages, batch.ladder[: -1 if full else 1], guide, limit)
-        losses = [
-            self._stage_loss(out.image, truth) for out, truth in zip(results, batch.ladder[1:], strict=True)
-        ]
+        losses = [self._stage_loss(*pair) for pair in zip(results, batch.ladder[1:], strict=True)]
         return torch.stack(losses[-1 - self.recipe.intermediates :]).mean()
 
-    def _stage_loss(self, image: Tensor, truth: Tensor) -> Tensor:
-        weight, loss = self.recipe.mse_weight, log_error(error(image, truth))
-        if weight == 1:
-            return loss
-        return weight * loss + (1 - weight) * (1 - _ssim(image, centre(truth, image.shape[-1]))).log()
+    def _stage_loss(self, result: StageResult, truth: Tensor) -> Tensor:
+        image, weight = result.image, self.recipe.mse_weight
+        loss = log_error(error(image, truth))
+        if weight < 1:
+            loss = weight * loss + (1 - weight) * (1 - _ssim(image, centre(truth, image.shape[-1]))).log()
+        if self.recipe.drift_weight:
+            drift = result.correction[:, : linear.DETAIL].float().mean((2, 3)) * linear.UNIT
+            loss = loss + self.recipe.drift_weight * drift.square().mean()
+        return loss
 
     def outcome(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         low, truth = batch.ladder[:2]

@@ -24,11 +24,13 @@ class Training:
     scales: tuple[int, ...] = SCALES
     scale_shares: tuple[float, ...] = (0.66, 0.29, 0.05)
     lossless_share: float = 0.47
+    keep: Literal["best", "last"] = "best"
     seed: int = 0
     manager_steps: int = 2000
     cost_db: float = 0.0
     # RCNN
     mse_weight: float = 1.0
+    drift_weight: float = 0.0
     intermediates: int = 2
     full_share: float = 0.1
     # STAR-RL
@@ -45,7 +47,7 @@ class Training:
         require(len(self.scale_shares) == len(SCALES), "scale_shares needs a share each for ×2, ×4 and ×8")
         require(min(self.scale_shares) > 0, "scale_shares must be positive")
         require(0 <= self.intermediates <= 2, "intermediates must be 0, 1 or 2")
-        for name in ("lossless_share", "mse_weight", "full_share", "warm_share", "discount"):
+        for name in ("lossless_share", "mse_weight", "drift_weight", "full_share", "warm_share", "discount"):
             require(0 <= getattr(self, name) <= 1, f"{name} must be between 0 and 1")
 
 
