@@ -21,7 +21,7 @@ from wsisr.upscalers.layers import told
 from wsisr.upscalers.settings import Effort
 from wsisr.upscalers.tensors import resize, windows
 
-CPU_BATCH = 4
+CPU_BATCH = 8
 TILE_BYTES = 48 << 20
 """GPU memory to allow for each tile of a batch."""
 
