@@ -171,7 +171,8 @@ def foreign_zarr(path, array, axes, *, labels=("red", "green", "blue"), name="",
     old = version == "0.4"
     attributes = image if old else {"ome": {"version": version, **image}}
     group = zarr.create_group(str(path), zarr_format=2 if old else 3, attributes=attributes)
-    group.create_array("s0", data=array, chunks=[64 if axis in "xy" else 1 for axis in axes], **options)
+    options.setdefault("chunks", [64 if axis in "xy" else 1 for axis in axes])
+    group.create_array("s0", data=array, **options)
     return path
 
 

@@ -112,7 +112,7 @@ def small_images(folder, work):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--large", default=[7200, 4800], type=int, nargs=2)
+    parser.add_argument("--large", default=[4800, 2880], type=int, nargs=2)
     parser.add_argument("--only", default="", help="features whose name holds this")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
