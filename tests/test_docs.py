@@ -32,7 +32,7 @@ def test_the_examples_run(page, tmp_path):
     for language, code in EXAMPLE.findall(page.read_text()):
         # Training alone is changed, to a toy budget.
         code = re.sub(
-            r"minutes=\d+", "minutes=0.01", re.sub(r"(?m)^wsisr train .*", r"\g<0> --minutes 0.01", code)
+            r"minutes=\d+", "minutes=0.01", re.sub(r"(?m)^wsisr train", r"\g<0> --minutes 0.01", code)
         )
         runner = ["bash", "-euo", "pipefail"] if language == "sh" else [sys.executable]
         done = subprocess.run(
