@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict
+
+import msgspec
 
 from wsisr import __version__
 from wsisr.geometry import Region
@@ -159,9 +161,8 @@ class Provenance:
 
     @classmethod
     def parse(cls, table: Mapping[str, Any]) -> Provenance:
-        values: dict[str, Any] = {field.name: table[field.name] for field in fields(cls)}
-        values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
-        return cls(**values)
+        """Fields that have defaults may be missing, and unknown ones are ignored. Raises `ValueError`."""
+        return msgspec.convert(table, cls)
 
     @property
     def degradation(self) -> Degradation:

@@ -16,7 +16,7 @@ def read_provenance(output: Path) -> Provenance:
     if not output.exists():
         raise OutputError(f"{output}: no such file or folder")
     metadata = _metadata(output)
-    with suppress(KeyError, TypeError):
+    with suppress(KeyError, TypeError, ValueError):
         if metadata["format"] > OUTPUT_FORMAT:
             raise OutputError(
                 f"{output}: format {metadata['format']} is newer than this wsisr reads; upgrade wsisr"
