@@ -13,10 +13,10 @@ import torch
 from PIL import Image
 from skimage.data import immunohistochemistry
 
-from wsisr.outputs.action_log import log_of
+from wsisr.models.checkpoint import WEIGHTS, Card
 from wsisr.training.recipe import read_recipe
-from wsisr.upscalers.catalogue import WEIGHTS, Card
-from wsisr.upscalers.model import Model
+from wsisr.upscaled.model import Model
+from wsisr.writing.action_log import log_of
 
 ROOT = Path(__file__).parents[1]
 WSISR = str(Path(sys.executable).with_name("wsisr"))

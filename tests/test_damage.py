@@ -7,7 +7,7 @@ import slide_files
 import wsisr
 from support import cli, png, results, tissue
 from wsisr.errors import ModelError
-from wsisr.upscalers.catalogue import WEIGHTS
+from wsisr.models.checkpoint import WEIGHTS
 
 MEMORY = 6 << 30
 """Of address space, most of which torch only reserves."""

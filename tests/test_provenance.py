@@ -5,8 +5,8 @@ from dataclasses import asdict
 import pytest
 
 from support import ROOT
-from wsisr.outputs.finished import read_provenance
 from wsisr.records import Provenance
+from wsisr.writing.finished import read_provenance
 
 MADE = read_provenance(ROOT / "tests" / "stored" / "1" / "out.ome.tiff")
 

@@ -7,7 +7,7 @@ import wsisr
 from slide_files import info_of, read_all
 from support import ROOT
 from wsisr.evaluation.metrics import psnr
-from wsisr.outputs.finished import read_provenance
+from wsisr.writing.finished import read_provenance
 
 
 @pytest.mark.parametrize("folder", sorted((ROOT / "tests" / "stored").iterdir()), ids=lambda path: path.name)

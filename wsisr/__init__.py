@@ -6,23 +6,24 @@ The names below are the Python API. Each is imported on first use, so `import ws
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from wsisr.version import __version__
 
 _HOMES = {
     "WsisrError": "errors",
     "evaluate": "evaluation.scoring",
-    "explain": "reports.explain",
-    "load_model": "upscalers.model",
+    "explain": "evidence.tile.explain",
+    "load_model": "upscaled.model",
     "open_slide": "slides",
-    "replay": "reports.replay",
-    "report": "reports.report",
-    "tile": "pipeline.batch",
+    "replay": "evidence.tile.replay",
+    "report": "evidence.slide.report",
+    "tile": "batch.many",
     "train": "training.train",
-    "upscale": "pipeline.run",
-    "upscale_batch": "pipeline.batch",
+    "upscale": "batch.run",
+    "upscale_batch": "batch.many",
 }
 __all__ = [
     "WsisrError",
+    "__version__",
     "evaluate",
     "explain",
     "load_model",
@@ -36,16 +37,16 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from wsisr.batch.many import tile, upscale_batch
+    from wsisr.batch.run import upscale
     from wsisr.errors import WsisrError
     from wsisr.evaluation.scoring import evaluate
-    from wsisr.pipeline.batch import tile, upscale_batch
-    from wsisr.pipeline.run import upscale
-    from wsisr.reports.explain import explain
-    from wsisr.reports.replay import replay
-    from wsisr.reports.report import report
+    from wsisr.evidence.slide.report import report
+    from wsisr.evidence.tile.explain import explain
+    from wsisr.evidence.tile.replay import replay
     from wsisr.slides import open_slide
     from wsisr.training.train import train
-    from wsisr.upscalers.model import load_model
+    from wsisr.upscaled.model import load_model
 
 
 def __getattr__(name: str) -> Any:

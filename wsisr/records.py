@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NotRequired, TypeAli
 
 import msgspec
 
-from wsisr import __version__
 from wsisr.geometry import Region
+from wsisr.version import __version__
 
 if TYPE_CHECKING:
     import numpy as np

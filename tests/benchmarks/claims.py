@@ -8,9 +8,9 @@ from unittest import mock
 import torch
 
 import wsisr
-from wsisr.upscalers.catalogue import WEIGHTS
-from wsisr.upscalers.episodes import StarUpscaler
-from wsisr.upscalers.star import Agents
+from wsisr.models.checkpoint import WEIGHTS
+from wsisr.models.star_rl.network import Agents
+from wsisr.models.star_rl.upscaler import StarUpscaler
 
 PROTOCOLS = ("bicubic", "blur", "scanner")
 

@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 
 import wsisr
+from wsisr.data.simulation.protocols import STANDARD, defocused, resized
 from wsisr.evaluation.cases import inner
 from wsisr.evaluation.metrics import psnr
-from wsisr.pairs.protocols import STANDARD, defocused, resized
 
 
 def read(path):

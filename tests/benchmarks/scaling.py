@@ -9,7 +9,7 @@ from pathlib import Path
 from assemble import assemble
 from measure import WSISR, measure
 
-from wsisr.outputs.workspace import workspace_of
+from wsisr.writing.workspace import workspace_of
 
 
 def temporary_bytes(folder):

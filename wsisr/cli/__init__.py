@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import click
 
-from wsisr import __version__
 from wsisr.cli.evaluate import evaluate
 from wsisr.cli.explain import explain
 from wsisr.cli.info import info
@@ -14,6 +13,7 @@ from wsisr.cli.terminal import Commands
 from wsisr.cli.tile import tile
 from wsisr.cli.train import train
 from wsisr.cli.upscale import upscale
+from wsisr.version import __version__
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

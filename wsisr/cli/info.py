@@ -20,7 +20,7 @@ from wsisr.records import Degradation
 @options.as_json
 def info(source: Path, scan: int | None, as_json: bool) -> None:
     """Describe a slide as wsisr reads it, and an output by how it was made."""
-    from wsisr.outputs.finished import read_provenance
+    from wsisr.writing.finished import read_provenance
 
     with wsisr.open_slide(source, scan=scan) as slide:
         found = slide.info

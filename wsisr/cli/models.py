@@ -15,7 +15,7 @@ from wsisr.records import DEFAULT_MODEL, SHIPPED
 @options.as_json
 def models(checkpoints: tuple[str, ...], as_json: bool) -> None:
     """List the shipped models, or describe CHECKPOINTS."""
-    from wsisr.upscalers.catalogue import read_checkpoint
+    from wsisr.models.checkpoint import read_checkpoint
 
     rows = [("model", "architecture", "scales", "hash", "")]
     for name in checkpoints or SHIPPED:

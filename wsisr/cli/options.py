@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from wsisr.pipeline.options import ZARR_VERSIONS, Options
+from wsisr.batch.options import ZARR_VERSIONS, Options
 from wsisr.records import SCALES
 
 PATH = click.Path(path_type=Path, readable=False)

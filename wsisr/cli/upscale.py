@@ -14,9 +14,9 @@ from typing import Any
 import click
 
 import wsisr
+from wsisr.batch.many import FORMATS
+from wsisr.batch.options import COMPRESSIONS, PRECISIONS, Options
 from wsisr.cli import options, results, terminal
-from wsisr.pipeline.batch import FORMATS
-from wsisr.pipeline.options import COMPRESSIONS, PRECISIONS, Options
 from wsisr.records import BEYOND_LIGHT, SHIPPED
 
 

@@ -8,12 +8,12 @@ from functools import cache
 
 from PIL import Image
 
-from wsisr.evaluation.sources import Source
-from wsisr.pairs.protocols import Protocol, resized
+from wsisr.data.samples import Source
+from wsisr.data.simulation.protocols import Protocol, resized
+from wsisr.models.settings import Effort
 from wsisr.records import Degradation, Pixels
-from wsisr.upscalers.base import Upscaler
-from wsisr.upscalers.model import Model
-from wsisr.upscalers.settings import Effort
+from wsisr.upscaled.model import Model
+from wsisr.upscaled.tiler import Upscaler
 
 BORDER = 8
 

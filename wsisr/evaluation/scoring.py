@@ -13,19 +13,19 @@ from statistics import fmean
 import torch
 from PIL import Image
 
+from wsisr.batch.naming import as_paths
+from wsisr.data.samples import Notify, Source, Sources
+from wsisr.data.simulation.protocols import find_protocol
 from wsisr.errors import DataError, UsageError
 from wsisr.evaluation.cases import Case, Method, cases_of, inner, interpolation, restoration
 from wsisr.evaluation.downstream import DOWNSTREAM, downstream
 from wsisr.evaluation.metrics import METRICS
-from wsisr.evaluation.sources import Notify, Source, Sources
 from wsisr.evaluation.statistics import interval, paired_test
-from wsisr.pairs.protocols import find_protocol
-from wsisr.pipeline.naming import as_paths
+from wsisr.models.devices import torch_threads
+from wsisr.models.settings import Effort
 from wsisr.records import DEFAULT_MODEL, DEFAULT_PROTOCOL, SCALES, Pixels
 from wsisr.resources import allotted_cpus, check_resources
-from wsisr.upscalers.devices import torch_threads
-from wsisr.upscalers.model import load_model
-from wsisr.upscalers.settings import Effort
+from wsisr.upscaled.model import load_model
 
 TILE = 256
 FULL = " (full)"

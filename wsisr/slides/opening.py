@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from wsisr.errors import WsisrError
-from wsisr.slides import formats
+from wsisr.slides import kinds
 from wsisr.slides.base import Slide
 from wsisr.slides.failures import Refusal, slide_error
-from wsisr.slides.formats import Kind
+from wsisr.slides.kinds import Kind
 
 
 def open_slide(path: str | os.PathLike[str], *, scan: int | None = None) -> Slide:
@@ -22,25 +22,25 @@ def open_slide(path: str | os.PathLike[str], *, scan: int | None = None) -> Slid
 
 
 def _open(path: Path, scan: int | None) -> Slide:
-    kind = formats.identify(path)
+    kind = kinds.identify(path)
     if kind is Kind.TIFF:
-        from wsisr.slides.tiff import open_tiff
+        from wsisr.slides.readers.tiff import open_tiff
 
         return open_tiff(path, scan)
     if kind is Kind.PICTURE:
-        from wsisr.slides.picture import Picture
+        from wsisr.slides.readers.picture import Picture
 
         return Picture(path, scan)
     if kind is Kind.ZARR:
-        from wsisr.slides.zarr import ZarrSlide
+        from wsisr.slides.readers.zarr import ZarrSlide
 
         return ZarrSlide(path, scan)
     if kind in (Kind.DICOM, Kind.FOLDER):
-        from wsisr.slides.dicom import open_dicom
+        from wsisr.slides.readers.dicom import open_dicom
 
         return open_dicom(path, scan)
     if kind is Kind.VENDOR:
-        from wsisr.slides.vendor import open_vendor
+        from wsisr.slides.readers.vendor import open_vendor
 
         return open_vendor(path, scan)
-    raise Refusal(formats.why_unreadable(path))
+    raise Refusal(kinds.why_unreadable(path))

@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from wsisr import omezarr
-from wsisr.slides import formats
-from wsisr.slides.formats import Kind
+from wsisr.slides import kinds
+from wsisr.slides.kinds import Kind
 
 _FOLDERS = 64
 
@@ -23,7 +23,7 @@ class Sets:
     def enclosing(self, path: Path) -> Path | None:
         """The Zarr root, or the MIRAX file, of a folder or of anything in it."""
         absolute = Path(os.path.normpath(path.absolute()))
-        found = formats.mirax_file(absolute) or formats.mirax_file(absolute.parent)
+        found = kinds.mirax_file(absolute) or kinds.mirax_file(absolute.parent)
         for folder in (absolute, *absolute.parents):
             if omezarr.is_node(folder):
                 found = folder
@@ -38,8 +38,8 @@ class Sets:
         if index and index.suffix.lower() != ".ndpis":  # Each file of that kind of set is a slide too.
             return index
         with suppress(Exception):  # A damaged file stands for itself, and fails when it is run.
-            if formats.identify(path) is Kind.DICOM:
-                from wsisr.slides.dicom import read_instance
+            if kinds.identify(path) is Kind.DICOM:
+                from wsisr.slides.readers.dicom import read_instance
 
                 return self._series(path.parent).get(read_instance(path).series, path)
         return path
@@ -51,8 +51,8 @@ class Sets:
     def aside(self, path: Path) -> str | None:
         """What a DICOM file is, if it is not a scan."""
         with suppress(Exception):
-            if formats.identify(path) is Kind.DICOM:
-                from wsisr.slides.dicom import read_instance
+            if kinds.identify(path) is Kind.DICOM:
+                from wsisr.slides.readers.dicom import read_instance
 
                 aside = read_instance(path).aside
                 return aside and f"a {aside}"
@@ -60,7 +60,7 @@ class Sets:
 
 
 def _dicom_series(folder: Path) -> dict[str, Path]:
-    from wsisr.slides.dicom import read_folder
+    from wsisr.slides.readers.dicom import read_folder
 
     return {uid: instances[0].path for uid, instances in read_folder(folder).items()}
 
@@ -69,6 +69,6 @@ def _hamamatsu_indexes(folder: Path) -> dict[str, Path]:
     listed: dict[str, Path] = {}
     with suppress(OSError):
         for index in sorted(folder.iterdir()):
-            if index.suffix.lower() in formats.INDEX_ENDINGS:
-                listed |= {file.name: index for file in formats.companions(index) if file != index}
+            if index.suffix.lower() in kinds.INDEX_ENDINGS:
+                listed |= {file.name: index for file in kinds.companions(index) if file != index}
     return listed

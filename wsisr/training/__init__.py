@@ -1,1 +1,1 @@
-"""Sampling and training loops."""
+"""The training loop, and an objective for each architecture."""

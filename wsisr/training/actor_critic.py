@@ -7,14 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from wsisr.data.batches import Batch
+from wsisr.models.managers import Managers
+from wsisr.models.star_rl import actions
+from wsisr.models.star_rl.network import Agents, Places, StarRl, State
+from wsisr.models.tensors import centre
 from wsisr.records import STRENGTHS
-from wsisr.training.batches import Batch
 from wsisr.training.objectives import StarObjective
 from wsisr.training.recipe import Training
-from wsisr.upscalers import actions
-from wsisr.upscalers.managers import Managers
-from wsisr.upscalers.star import Agents, Places, StarRl, State
-from wsisr.upscalers.tensors import centre
 
 # The paper leaves these weights out; they are the ones that its authors use.
 VALUE, ENTROPY, STRENGTH = 0.25, 0.1, 0.5

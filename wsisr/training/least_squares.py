@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wsisr.pairs.degradation import Scanner, shrunk
+from wsisr.data.batches import Scanned, Simulated
+from wsisr.data.simulation.scanner import Scanner, shrunk
+from wsisr.models.linear_filter import BLURS, CODINGS, QUALITIES, REACH, SIDE, LinearFilter
+from wsisr.models.tensors import centre, windows
 from wsisr.records import SCALES, Degradation
-from wsisr.training.batches import Scanned, Simulated
-from wsisr.upscalers.linear import BLURS, CODINGS, QUALITIES, REACH, SIDE, LinearFilter
-from wsisr.upscalers.tensors import centre, windows
 
 CROP = 48
 CHUNK = 32

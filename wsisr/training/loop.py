@@ -11,19 +11,19 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from wsisr.data.batches import Batch, Scanned, Simulated
 from wsisr.evaluation.cases import restoration
+from wsisr.models.devices import fastest_precision
+from wsisr.models.rcnn.network import Rcnn
+from wsisr.models.settings import Effort
+from wsisr.models.star_rl.network import StarRl
 from wsisr.training.actor_critic import ActorCritic
-from wsisr.training.batches import Batch, Scanned, Simulated
 from wsisr.training.objectives import Objective, RcnnObjective, StarObjective
 from wsisr.training.optimiser import Optimiser
 from wsisr.training.progress import Progress, load_state, save_state
 from wsisr.training.recipe import Training
 from wsisr.training.validation import Validation
-from wsisr.upscalers.devices import fastest_precision
-from wsisr.upscalers.model import Model
-from wsisr.upscalers.rcnn import Rcnn
-from wsisr.upscalers.settings import Effort
-from wsisr.upscalers.star import StarRl
+from wsisr.upscaled.model import Model
 
 VALIDATIONS = 6
 SAVE_SECONDS = 20.0

@@ -9,14 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wsisr.training.batches import Batch
+from wsisr.data.batches import Batch
+from wsisr.models import linear_filter
+from wsisr.models.layers import told
+from wsisr.models.managers import Managers
+from wsisr.models.rcnn.network import Rcnn, StageResult, run_stages
+from wsisr.models.star_rl import actions
+from wsisr.models.star_rl.network import Agents, StarRl, State
+from wsisr.models.tensors import centre
 from wsisr.training.recipe import Training
-from wsisr.upscalers import actions, linear
-from wsisr.upscalers.layers import told
-from wsisr.upscalers.managers import Managers
-from wsisr.upscalers.rcnn import Rcnn, StageResult, run_stages
-from wsisr.upscalers.star import Agents, StarRl, State
-from wsisr.upscalers.tensors import centre
 
 FLOOR = 1.0
 """Squared grey levels added to an error before its logarithm, so that bare glass does not dominate."""
@@ -73,7 +74,7 @@ class RcnnObjective(Objective):
     def loss(self, batch: Batch, progress: float, rng: np.random.Generator) -> Tensor:
         full = rng.random() < self.recipe.full_share
         stages = self.net.stages(batch.scale, batch.degradation, self.dtype, full)
-        guide = linear.guide_of(batch.ladder[0], stages[0].kernel)
+        guide = linear_filter.guide_of(batch.ladder[0], stages[0].kernel)
         limit = self.side(2) - self.recipe.crop // 8 * 2
         results = run_stages(stages, batch.ladder[: -1 if full else 1], guide, limit)
         losses = [self._stage_loss(*pair) for pair in zip(results, batch.ladder[1:], strict=True)]
@@ -85,7 +86,7 @@ class RcnnObjective(Objective):
         if weight < 1:
             loss = weight * loss + (1 - weight) * (1 - _ssim(image, centre(truth, image.shape[-1]))).log()
         if self.recipe.drift_weight:
-            drift = result.correction[:, : linear.DETAIL].float().mean((2, 3)) * linear.UNIT
+            drift = result.correction[:, : linear_filter.DETAIL].float().mean((2, 3)) * linear_filter.UNIT
             loss = loss + self.recipe.drift_weight * drift.square().mean()
         return loss
 
@@ -93,14 +94,14 @@ class RcnnObjective(Objective):
         low, truth = batch.ladder[:2]
         with torch.no_grad():
             stages = self.net.stages(batch.scale, batch.degradation, self.dtype)
-            guide = linear.guide_of(low, stages[0].kernel)
+            guide = linear_filter.guide_of(low, stages[0].kernel)
             worked = next(run_stages(stages, [low], guide)).image
         crop = self.recipe.crop
         guide = centre(guide, crop)
         features = self.net.managers.survey(
             guide, told(batch.degradation, batch.scale, low.device), crop, crop
         )
-        return features, error(linear.doubled(low, guide), truth), error(worked, truth)
+        return features, error(linear_filter.doubled(low, guide), truth), error(worked, truth)
 
 
 class StarObjective(Objective):

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from wsisr.errors import ModelError
+from wsisr.models.settings import ARCHITECTURES, Settings, from_table, require
 from wsisr.records import SCALES
-from wsisr.upscalers.settings import ARCHITECTURES, Settings, from_table, require
 
 
 @dataclass(frozen=True)

@@ -11,25 +11,25 @@ from pathlib import Path
 
 import torch
 
-from wsisr import __version__
+from wsisr.data.batches import Scanned, Simulated
+from wsisr.data.corpus import load_corpus
+from wsisr.data.samples import Notify, Source
 from wsisr.errors import DataError, ModelError, OutputError, UsageError, naming
 from wsisr.evaluation.cases import restoration
-from wsisr.evaluation.sources import Notify, Source
-from wsisr.outputs.workspace import clear, sync, workspace
+from wsisr.models.checkpoint import WEIGHTS, Card, read_checkpoint
+from wsisr.models.devices import find_device, torch_threads
+from wsisr.models.linear import Plain
+from wsisr.models.settings import Effort
 from wsisr.records import DEFAULT_MODEL, SCALES, SHIPPED
 from wsisr.resources import allotted_cpus, check_resources
-from wsisr.training.batches import Scanned, Simulated
-from wsisr.training.corpus import load_corpus
 from wsisr.training.least_squares import fit_scanned, fit_simulated
 from wsisr.training.loop import Loop
 from wsisr.training.progress import Progress
 from wsisr.training.recipe import Recipe, Training, read_recipe
 from wsisr.training.validation import Validation
-from wsisr.upscalers.catalogue import WEIGHTS, Card, read_checkpoint
-from wsisr.upscalers.devices import find_device, torch_threads
-from wsisr.upscalers.filtering import Plain
-from wsisr.upscalers.model import Model, load_model
-from wsisr.upscalers.settings import Effort
+from wsisr.upscaled.model import Model, load_model
+from wsisr.version import __version__
+from wsisr.writing.workspace import clear, sync, workspace
 
 DEFAULT_MINUTES = 30.0
 FINE_TUNING = 0.4

@@ -8,11 +8,11 @@ from statistics import fmean
 
 from PIL import Image
 
+from wsisr.data.samples import Source
+from wsisr.data.simulation.protocols import STANDARD
 from wsisr.errors import DataError
 from wsisr.evaluation.cases import Case, Method, cases_of, inner, interpolation
 from wsisr.evaluation.metrics import psnr
-from wsisr.evaluation.sources import Source
-from wsisr.pairs.protocols import STANDARD
 
 TILES = 32
 SIDE = 256

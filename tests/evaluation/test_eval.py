@@ -1,0 +1,87 @@
+"""`wsisr eval`, and the quality of the shipped weights."""
+
+import csv
+import io
+
+import numpy as np
+import pytest
+
+import slide_files
+import wsisr
+from benchmarks.defaults import as_written
+from slide_files import SHARED, needs_shared
+from support import NETWORKS, cli, png, results, tissue
+from wsisr.data.simulation.protocols import PROTOCOLS, STANDARD, resized
+from wsisr.errors import UsageError
+from wsisr.evaluation.metrics import METRICS, psnr
+
+TEST = SHARED / "data" / "test"
+
+
+def test_the_baselines_stand_beside_the_model_and_names_stay_text(tmp_path):
+    slide_files.svs(tmp_path / '<b>&"é.svs', tissue(1500, 1200, glass_from=600), tile=256)
+    png(tmp_path / "=1+1.png", tissue(101, 99))
+    done = cli(
+        "eval", '<b>&"é.svs', "=1+1.png", "--tiles", "2", "--json", "--csv", "scores.csv", cwd=tmp_path
+    )
+    lines = {line["method"]: line for line in results(done)}
+    assert list(lines) == ["bicubic", "lanczos", "linear", "star-rl"]
+    assert all(set(METRICS) | {"segmentation_error", "stain_shift"} <= set(line) for line in lines.values())
+    least, most = lines["star-rl"]["intervals"]["gain"]
+    assert least < lines["star-rl"]["psnr"] - lines["bicubic"]["psnr"] < most
+    assert 0 < lines["star-rl"]["p_linear"]["psnr"] <= 1
+    rows = list(csv.DictReader(io.StringIO((tmp_path / "scores.csv").read_text("utf-8"))))
+    assert {row["image"] for row in rows} == {'<b>&"é.svs', "'=1+1.png"}
+    assert np.mean([float(row["ssim"]) for row in rows[-2:]]) == pytest.approx(lines["star-rl"]["ssim"])
+    assert "exists" in cli("eval", "=1+1.png", "--csv", "scores.csv", cwd=tmp_path, status=1).stderr
+
+
+def test_the_table_scores_the_full_mode_against_the_finer_scan(tmp_path):
+    for seed in range(2):
+        png(tmp_path / f"{seed}.png", tissue(128, 128, seed=seed))
+    said = cli("eval", tmp_path, "--model", "rcnn", "--scale", "4", "--full", "--metric", "gmsd").stdout
+    assert all(
+        text in said for text in ("Simulated", "bicubic (full)", "rcnn (full)", "gmsd", "95% interval")
+    )
+
+
+def test_a_link_is_not_another_image_and_an_unreadable_file_fails_the_command(tmp_path):
+    (tmp_path / "link.png").symlink_to(png(tmp_path / "a.png", tissue(80, 80)))
+    (tmp_path / "cut.png").write_bytes((tmp_path / "a.png").read_bytes()[:500])
+    done = cli("eval", tmp_path, "--model", "linear", "--metric", "psnr", "--json", status=1)
+    assert "cut.png" in done.stderr and {line["images"] for line in results(done)} == {1}
+
+
+def test_every_protocol_degrades_in_its_own_way():
+    truth = tissue(200, 200)
+    errors = {name: psnr(truth, resized(protocol(truth, 2)[0], 2)) for name, protocol in PROTOCOLS.items()}
+    assert max(errors, key=errors.get) == "bicubic"
+    assert errors["blur-0.6"] > errors["blur-1.0"] == errors["blur"] > errors["blur-1.4"]
+    with pytest.raises(UsageError, match="scanner"):
+        wsisr.evaluate("anything", protocol="foggy")
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("scale", "protocol", "bicubic", "floors"),
+    [
+        (2, "bicubic", 32.81, (2.15, 2.30, 2.40, 2.70)),
+        (2, "blur", 30.86, (3.9, 4.00, 4.10, 4.40)),
+        (2, "scanner", 28.41, (0.55, 0.70, 0.90, 1.07)),
+        (4, "bicubic", 26.95, (0.9, 1.00, 1.30, 1.55)),
+        (4, "scanner", 24.58, (0.5, 0.60, 0.85, 1.01)),
+        (8, "scanner", None, (0, 0, 0, 0)),
+    ],
+)
+def test_the_shipped_weights_keep_their_gains(scale, protocol, bicubic, floors):
+    baseline, _, *scores = wsisr.evaluate(TEST, NETWORKS, protocol=protocol, scale=scale, metrics=["psnr"])
+    gains = [score.means["gain"] for score in scores]
+    assert bicubic is None or baseline.means["psnr"] == pytest.approx(bicubic, abs=0.01)
+    assert all(gain >= floor for gain, floor in zip(gains, floors, strict=True)), gains
+    assert min(gains[1:]) > gains[0]
+
+
+@needs_shared
+@pytest.mark.parametrize("protocol", STANDARD)
+def test_the_file_as_written_with_default_options_beats_bicubic(protocol):
+    assert as_written(sorted(TEST.iterdir()), protocol, "star-rl")[0] >= 0.4

@@ -1,0 +1,225 @@
+"""Training, on toy budgets."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import slide_files
+import wsisr
+from scan_sets import Scanner as Optics
+from scan_sets import build_scan_set
+from support import cli, png, tissue
+from wsisr.data.corpus import load_corpus
+from wsisr.data.simulation.protocols import STANDARD
+from wsisr.data.simulation.scanner import Scanner
+from wsisr.errors import DataError, ModelError, OutputError, UsageError
+from wsisr.evaluation.metrics import psnr
+from wsisr.models.checkpoint import WEIGHTS, read_checkpoint
+from wsisr.models.settings import from_table
+from wsisr.training import loop
+from wsisr.training.recipe import Training, read_recipe
+
+TINY = "width = 16\ndepth = 2\n"
+SHORT = "batch = 4\ncrop = 32\nmanager_steps = 3\n"
+
+
+@pytest.fixture(autouse=True)
+def few_validations(monkeypatch):
+    monkeypatch.setattr(loop, "VALIDATIONS", 2)
+
+
+@pytest.fixture
+def data(tmp_path):
+    for seed in range(3):
+        png(tmp_path / "lab" / f"{seed}.png", tissue(200, 160, seed=seed))
+    return tmp_path / "lab"
+
+
+def recipe(folder, architecture, model="", training="", scales=(2,)):
+    path = folder / "recipe.toml"
+    path.write_text(
+        f'architecture = "{architecture}"\n[model]\n{model}\n[training]\nscales = {list(scales)}\n{training}'
+    )
+    return path
+
+
+def test_the_command_needs_only_a_folder_and_never_overwrites(data, tmp_path):
+    (data / "slides").mkdir()
+    slide_files.svs(data / "slides" / "whole.svs", tissue(1800, 1400, glass_from=900), tile=256)
+    done = cli("train", "--data", data, "--minutes", "0.02", "--threads", "1", cwd=tmp_path)
+    assert "over bicubic" in done.stderr and "over linear" in done.stdout
+    checkpoint = tmp_path / "lab.safetensors"
+    assert read_checkpoint(checkpoint).card.provenance["from"] == read_checkpoint("star-rl").sha256
+    assert b"whole" not in checkpoint.read_bytes() and tmp_path.name.encode() not in checkpoint.read_bytes()
+    with pytest.raises(OutputError, match="never replaces"):
+        wsisr.train(data, checkpoint)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "model", "training"),
+    [
+        ("rcnn", "", "mse_weight = 0.75"),
+        ("star-rl", "", "warm_share = 0.5"),
+        ("star-rl", 'policy = "free"\nsteps = 2', ""),
+    ],
+)
+def test_a_network_learns_to_beat_its_start(data, tmp_path, architecture, model, training):
+    config = recipe(
+        tmp_path, architecture, f'{TINY}start = "bicubic"\n{model}', f"{SHORT}steps = 80\n{training}"
+    )
+    seen = []
+    wsisr.train(
+        data, tmp_path / "m", config=config, threads=1, report=lambda progress: seen.append(progress.gain)
+    )
+    assert seen[-1] > seen[0] + 0.05
+    with pytest.raises(ModelError, match="not ×4"):
+        wsisr.load_model(tmp_path / "m").upscaler(4)
+
+
+def test_the_papers_recipe_trains_every_part(data, tmp_path):
+    text = (
+        (WEIGHTS / "star-rl-paper.toml").read_text().replace("20000", "4").replace("batch = 12", "batch = 1")
+    )
+    (config := tmp_path / "paper.toml").write_text(text)
+    states = []
+
+    def report(_):
+        states.append(loop.load_state(*opened)[1]["weights"] if opened else None)
+
+    opened, save = [], loop.save_state
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loop, "save_state", lambda *a: (save(*a), opened or opened.extend(a[:2])))
+        wsisr.train(data, tmp_path / "m", config=config, threads=1, report=report)
+    for part in (
+        "trunk.0.matrix",
+        "heads.0.matrix",
+        "strengths.matrix",
+        "managers.spatial.weight",
+        "managers.temporal.0.weight",
+    ):
+        assert not torch.equal(states[0][f"net.{part}"], states[-1][f"net.{part}"]), part
+
+
+def test_an_interrupted_run_ends_with_the_same_weights(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
+    config = recipe(tmp_path, "rcnn", TINY, f"{SHORT}steps = 12\nscale_shares = [1, 1, 1]", scales=(2, 4, 8))
+    steps = []
+
+    def interrupt(progress):
+        steps.append(progress.step)
+        if len(steps) == 8:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        wsisr.train(data, tmp_path / "resumed", config=config, threads=1, report=interrupt)
+    with pytest.raises(ModelError, match="interrupted run"):
+        wsisr.train(data, tmp_path / "resumed", config=config, seed=5)
+    wsisr.train(data, tmp_path / "resumed", config=config, threads=1, report=interrupt)
+    wsisr.train(data, tmp_path / "whole", config=config, threads=1)
+    assert steps[8] == 7
+    assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+def test_the_best_weights_are_kept_when_training_does_harm(data, tmp_path):
+    settings = "activation = 'bounded'"
+    config = recipe(
+        tmp_path, "rcnn", settings, "steps = 6\nbatch = 2\nlearning_rate = 1.0\nmanager_steps = 0"
+    )
+    wsisr.train(data, tmp_path / "m", config=config, start="rcnn", threads=1)
+    before, after = read_checkpoint("rcnn").tensors, read_checkpoint(tmp_path / "m").tensors
+    assert all(np.array_equal(before[name], after[name]) for name in before)
+
+
+def test_real_scans_teach_their_scanners_blur(tmp_path, out):
+    cores = {f"Core{seed}": tissue(420, 420, seed=seed)[:300, :300] for seed in range(4)}
+    optics = {"10X": Optics(ratio=2.07, blur=0.9, shift=(1.3, -2.2), rotation=0.8), "20x": Optics()}
+    build_scan_set(tmp_path / "tma", cores, optics, mpp=0.5)
+    stray = next((tmp_path / "tma" / "10X").glob("Core3*"))
+    slide_files.tiff(stray, slide_files.texture(145, 145))
+    said = []
+    trained = wsisr.train(tmp_path / "tma", tmp_path / "m", minutes=0.02, threads=1, notify=said.append)
+    assert any("Core3" in line for line in said)
+    assert trained.gains["×2 scans"] > trained.linear["×2 scans"] + 1
+    far = slide_files.svs(tmp_path / "far.svs", tissue(64, 64), mpp=0.25)
+    with pytest.raises(ModelError, match="--force"):
+        wsisr.upscale(far, out, model=tmp_path / "m")
+    assert wsisr.upscale(far, out, model=tmp_path / "m", force=True).status == "done"
+    scores = wsisr.evaluate(tmp_path / "tma", ["star-rl", tmp_path / "m"], metrics=["psnr"])
+    assert scores[-1].protocol == "scans" and scores[-1].means["gain"] > scores[-2].means["gain"] + 1
+
+
+def test_the_linear_filter_is_fitted_by_least_squares(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("wsisr.training.least_squares.SCALES", (2,))
+    monkeypatch.setattr("wsisr.training.least_squares.CODINGS", ("rgb",))
+    trained = wsisr.train(
+        data, tmp_path / "m", config=recipe(tmp_path, "linear", training="batch = 64"), threads=1
+    )
+    assert trained.gains["×2 blur"] > trained.gains["×2 bicubic"] > 0.8
+
+
+def test_validation_is_split_by_slide(data):
+    training, held_out = load_corpus(data, None, 0, print)
+    assert (len(training), len(held_out)) == (2, 1)
+    assert held_out[0].name not in {source.name for source in training}
+
+
+@pytest.mark.parametrize("protocol", ["bicubic", "blur"])
+def test_training_degrades_as_scoring_does(protocol):
+    truth = tissue(128, 128)
+    low, told = STANDARD[protocol](truth, 2)
+    crops = torch.tensor(truth).permute(2, 0, 1)[None].float()
+    ours = Scanner(replace(told), three_taps=True).scan(crops, 2, np.random.default_rng(0))
+    assert psnr(low[2:-2, 2:-2], ours[0].permute(1, 2, 0).byte().numpy()[2:-2, 2:-2]) > 52
+
+
+@pytest.mark.parametrize(
+    ("sizes", "said"),
+    [
+        ([], "holds no images"),
+        ([20, 30], "too small"),
+        ([100], "validation needs another"),
+        (None, "no such"),
+    ],
+)
+def test_a_useless_folder_gets_one_clear_message(tmp_path, sizes, said):
+    if sizes is not None:
+        (tmp_path / "lab").mkdir()
+    for size in sizes or ():
+        png(tmp_path / "lab" / f"{size}.png", tissue(size, size))
+    with pytest.raises(DataError, match=f"(?i){said}"):
+        wsisr.train(tmp_path / "lab", tmp_path / "m", notify=pytest.fail)
+
+
+def test_a_model_and_a_checkpoint_must_agree(data, tmp_path):
+    with pytest.raises(UsageError, match="architecture"):
+        wsisr.train(data, tmp_path / "m", model="rcnn", start="star-rl")
+
+
+class TestRecipes:
+    def test_each_shipped_model_was_made_by_its_recipe(self):
+        for path in WEIGHTS.glob("*.safetensors"):
+            finish = path.with_name(f"{path.stem}-finish.toml")
+            written = read_recipe(finish if finish.exists() else path.with_suffix(".toml"))
+            card = read_checkpoint(path).card
+            assert card.settings == written.settings
+            assert from_table(Training, card.provenance["training"]) == written.training
+
+    def test_one_saved_on_windows_reads_the_same(self, tmp_path):
+        text = (WEIGHTS / "star-rl.toml").read_text()
+        (tmp_path / "r.toml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+        assert read_recipe(tmp_path / "r.toml") == read_recipe(WEIGHTS / "star-rl.toml")
+
+    @pytest.mark.parametrize(
+        ("model", "said"),
+        [
+            ("widht = 3", "widht"),
+            ('width = "wide"', "whole number"),
+            ("width = 99999", "1 to 256"),
+            ("width =", "line 3"),
+        ],
+    )
+    def test_a_mistake_is_named(self, tmp_path, model, said):
+        with pytest.raises(ModelError, match=said):
+            read_recipe(recipe(tmp_path, "rcnn", model))

@@ -1,0 +1,1 @@
+"""From paths and options to results: one job or many, in a child process or on a cluster."""

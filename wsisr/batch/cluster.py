@@ -1,0 +1,72 @@
+"""Spreads jobs over a Dask cluster whose workers see the same files."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from wsisr.batch.jobs import Job, Result
+from wsisr.batch.supervisor import Supervisor
+from wsisr.errors import UsageError, WsisrError
+from wsisr.records import SHIPPED
+
+CONNECT_SECONDS = 15
+
+# A Dask worker keeps one supervisor between tasks, so that the model is loaded once for a batch.
+_supervisors: dict[str, Supervisor] = {}
+_lock = threading.Lock()
+
+
+def run_on_cluster(jobs: Sequence[Job], address: str) -> Iterator[Result]:
+    try:
+        from distributed import Client, as_completed
+    except ImportError as error:
+        raise UsageError("--scheduler needs Dask: install wsisr with its `cluster` extra") from error
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise WsisrError(f"no Dask scheduler answers at {address}") from error
+    with client:
+        hosts: dict[str, list[str]] = defaultdict(list)
+        for worker in sorted(client.nthreads()):
+            hosts[worker.rpartition(":")[0]].append(worker)
+        slots = {worker: slot for workers in hosts.values() for slot, worker in enumerate(workers)}
+        futures = {
+            client.submit(_run_remote, _portable(job), client.id, slots, pure=False): job for job in jobs
+        }
+        for future in as_completed(futures, loop=client.loop):
+            job = futures.pop(future)
+            try:
+                yield replace(future.result(), input=job.input, output=job.output)
+            except Exception as error:  # Dask passes on whatever ended the task, its worker or the scheduler.
+                yield Result(job.input, job.output, "failed", error=f"{job.input}: on the cluster: {error!r}")
+            future.release()  # Or Dask would redo it when the worker that holds the result dies.
+
+
+def _portable(job: Job) -> Job:
+    """Workers have other working directories."""
+    options = job.options
+    model = options.model if options.model in SHIPPED else Path(options.model).absolute()
+    options = replace(options, model=model, store=options.store and Path(options.store).absolute())
+    return replace(job, input=job.input.absolute(), output=job.output.absolute(), options=options)
+
+
+def _run_remote(job: Job, batch: str, slots: dict[str, int]) -> Result:
+    from distributed import get_worker
+
+    with _lock:
+        if batch not in _supervisors:
+            while _supervisors:
+                _supervisors.popitem()[1].close()
+            _supervisors[batch] = Supervisor(job.options, slots.get(get_worker().address, len(slots)))
+        try:
+            (result,) = _supervisors[batch].run([job], lambda _: None)
+        except UsageError:
+            _supervisors.pop(batch).close()
+            raise
+    return result

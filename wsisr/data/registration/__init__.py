@@ -1,0 +1,1 @@
+"""Makes pairs from real scans of one tissue at several magnifications."""

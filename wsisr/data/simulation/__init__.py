@@ -1,0 +1,1 @@
+"""Makes pairs by degrading a fine image."""

@@ -1,0 +1,1 @@
+"""Shows what was done to a finished output."""

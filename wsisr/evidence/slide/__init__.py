@@ -1,0 +1,1 @@
+"""`report`: one page on a whole output."""

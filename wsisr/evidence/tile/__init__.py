@@ -1,0 +1,1 @@
+"""`explain`: how one tile was made."""

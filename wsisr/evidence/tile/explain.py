@@ -1,0 +1,98 @@
+"""Explains one tile of a finished output."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from wsisr.errors import ModelError, OutputError
+from wsisr.evidence.files import Target, encoded
+from wsisr.evidence.subject import Subject, open_subject
+from wsisr.evidence.tile.explanation import Explanation
+from wsisr.evidence.tile.figure import draw
+from wsisr.evidence.tile.tracing import enlarge, trace, upscaler_for
+from wsisr.geometry import Region, Size
+from wsisr.models.checkpoint import read_checkpoint
+from wsisr.records import SHIPPED, TileRecord
+from wsisr.upscaled.model import Model, load_model
+from wsisr.writing.action_log import log_of, parse_line, read_lines
+
+
+def explain(
+    output: str | Path,
+    source: str | Path,
+    at: tuple[int, int],
+    picture: str | Path | None = None,
+    *,
+    model: str | Path | None = None,
+    actions: str | Path | None = None,
+    scan: int | None = None,
+    overwrite: bool = False,
+) -> Explanation:
+    """Redoes the tile that holds the output pixel `at`, draws it to `picture` and saves its `actions`."""
+    inputs = [output, source, log_of(Path(output)), *([model] if model else [])]
+    drawing = Target(picture, (".png",), inputs, overwrite) if picture else None
+    saving = Target(actions, (".npz",), inputs, overwrite) if actions else None
+    with open_subject(Path(output), Path(source), scan) as subject:
+        point = Region(int(at[0]), int(at[1]), 1, 1)
+        if not subject.output.bounds.contains(point):
+            raise OutputError(f"{output}: {at[0]},{at[1]} lies outside its {subject.output.info.size} pixels")
+        found = _explain(subject, _recorded_model(subject, model), point)
+    if saving:
+        if found.trace.episode is None:
+            raise ModelError(
+                f"{output} was made by {found.provenance.model}; only STAR-RL has actions to save"
+            )
+        saving.write(found.trace.episode.to_bytes())
+    if drawing:
+        drawing.write(encoded(draw(found), compress_level=3))
+    return found
+
+
+def _recorded_model(subject: Subject, model: str | Path | None) -> Model:
+    made, output = subject.provenance, subject.output.path
+    if model is None and made.model not in SHIPPED:
+        raise ModelError(f"{output} was made by a checkpoint file ({made.model}); give that with --model")
+    checkpoint = read_checkpoint(model or made.model)
+    if checkpoint.sha256 != made.model_sha256:
+        raise ModelError(
+            f"{model or made.model} is not the model that made {output}: its SHA-256 begins "
+            f"{checkpoint.sha256[:12]}, not {made.model_sha256[:12]}; give the right weights with --model"
+        )
+    return Model.of(checkpoint)
+
+
+def _explain(subject: Subject, model: Model, point: Region) -> Explanation:
+    side = model.card.settings.tile // subject.scale
+    region = subject.in_slide(point).aligned(side)
+    cell = subject.in_output(region)
+    place = cell.clipped(subject.output.bounds)
+    logged = _logged(subject, place, sum(1 for _ in subject.window.cells(Size(side, side))))
+    scan, stored = subject.scanned(region), subject.output.read(place)
+    traced = trace(upscaler_for(model, subject), subject, region)
+    if traced.record["stop"] == "glass" or model.card.architecture == "linear":
+        name, baseline = "Bicubic", subject.bicubic(region)
+    elif traced.episode:
+        name, baseline = f"{model.card.settings.start.title()} start", traced.episode.start_pixels()
+    else:
+        linear = upscaler_for(load_model("linear"), subject)
+        name, baseline = "Linear filter", enlarge(linear, subject, region)[0]
+    regions = traced.episode.regions if traced.episode else []
+    patches = [patch.moved(cell.x, cell.y).clipped(place) for patch in regions]
+    as_logged = logged == (traced.record["stop"], sorted(patch[:2] for patch in patches if patch.area))
+    return Explanation(subject.provenance, cell, place, scan, baseline, name, traced, stored, as_logged)
+
+
+def _logged(subject: Subject, place: Region, tiles: int) -> tuple[str, list[tuple[int, ...]]]:
+    """Why the log says that the tile stopped, and where its patches begin."""
+    record: TileRecord | None = None
+    beginning = b'{"x":%d,"y":%d,' % place[:2]
+    for line in read_lines(subject.log):
+        tiles -= line.endswith(b"}\n")
+        if line.startswith(beginning):
+            record = parse_line(subject.log, line)
+    if tiles or record is None:
+        raise subject.damaged_log()
+    try:
+        return record["stop"], sorted((patch["x"], patch["y"]) for patch in record.get("patches", ()))
+    except (KeyError, TypeError) as error:
+        raise subject.damaged_log() from error

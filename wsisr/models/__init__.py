@@ -1,0 +1,1 @@
+"""The architectures, their networks and their checkpoints."""

@@ -1,0 +1,106 @@
+"""Finds models by name and reads what a checkpoint says of itself, without loading torch."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from wsisr.errors import ModelError
+from wsisr.models.settings import ARCHITECTURES, Settings, from_table
+from wsisr.records import SCALES, SHIPPED, SIGNATURE
+
+FORMAT = 1
+DEFAULT_BLUR = 0.25
+"""Overstating blur does harm. This much gains on every protocol."""
+
+WEIGHTS = Path(str(files("wsisr.weights")))
+
+Tensors = Mapping[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Card:
+    """A checkpoint's metadata."""
+
+    architecture: str
+    settings: Settings
+    scales: tuple[int, ...] = SCALES
+    blur: float = DEFAULT_BLUR
+    mpp: tuple[float, ...] = ()
+    """The least and greatest input pixel size in training, where the data told."""
+    real_pairs: bool = False
+    """Whether it has learned one scanner's blur from real scans."""
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def check_scale(self, scale: int, name: str) -> None:
+        if scale not in self.scales:
+            raise ModelError(
+                f"{name} was trained for {', '.join(f'×{s}' for s in self.scales)}, not ×{scale}"
+            )
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    """A shipped model's name, else the architecture's: a file name could identify someone."""
+    card: Card
+    sha256: str
+    tensors: Tensors = field(repr=False, compare=False)
+
+
+def read_checkpoint(model: str | Path) -> Checkpoint:
+    """`model` is a shipped model's name or a checkpoint's path."""
+    if model == "bicubic":
+        return Checkpoint("bicubic", Card("bicubic", Settings(), blur=0.0), _digest({}, {}), {})
+    path = WEIGHTS / f"{model}.safetensors" if model in SHIPPED else Path(model)
+    if not path.is_file():
+        raise ModelError(f"{model}: no such model or checkpoint file; the models are {', '.join(SHIPPED)}")
+    try:
+        card, tensors = _parse(path)
+    except ModelError as error:
+        raise ModelError(f"{model}: {error}") from error
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, OSError) as error:
+        raise ModelError(f"{model}: not a checkpoint, or a damaged one ({error})") from error
+    name = str(model) if model in SHIPPED else f"custom {card.architecture}"
+    return Checkpoint(name, card, hashlib.sha256(path.read_bytes()).hexdigest(), tensors)
+
+
+def checkpoint_bytes(card: Card, tensors: Tensors) -> bytes:
+    header = json.loads(json.dumps(asdict(card)))
+    header = {"format": FORMAT, "digest": _digest(header, tensors), **header}
+    return safetensors.numpy.save(dict(tensors), {SIGNATURE: json.dumps(header)})
+
+
+def _parse(path: Path) -> tuple[Card, Tensors]:
+    with path.open("rb") as file, safetensors.safe_open(f"/dev/fd/{file.fileno()}", "numpy") as stored:
+        # Opened by descriptor because safetensors takes only UTF-8 paths.
+        text = (stored.metadata() or {}).get(SIGNATURE)
+        if text is None:
+            raise ModelError("a safetensors file, but not a wsisr checkpoint")
+        header = dict(json.loads(text))
+        if (version := header.pop("format")) > FORMAT:
+            raise ModelError(f"checkpoint format {version} is newer than this wsisr reads; upgrade wsisr")
+        tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+    if header.pop("digest") != _digest(header, tensors):
+        raise ModelError("the checkpoint is damaged: its contents do not match their checksum")
+    header["settings"] = from_table(ARCHITECTURES[header["architecture"]], header["settings"])
+    header["scales"], header["mpp"] = tuple(header["scales"]), tuple(header["mpp"])
+    return Card(**header), tensors
+
+
+def _digest(header: Mapping[str, Any], tensors: Tensors) -> str:
+    digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
+    for name in sorted(tensors):
+        digest.update(f"{name}{tensors[name].shape}{tensors[name].dtype}".encode())
+        digest.update(np.ascontiguousarray(tensors[name]).data)
+    return digest.hexdigest()

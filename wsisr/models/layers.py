@@ -1,0 +1,94 @@
+"""Convolutions that are told what the input went through, at no cost per pixel."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from wsisr.models.linear_filter import jpeg_loss, stage_count
+from wsisr.records import Degradation
+
+SLOPE = 0.1
+CEILING = 4.0
+GUIDE_BOUND = 6.0
+TOLD = 8
+
+
+def told(degradation: Degradation, scale: int, device: torch.device, computed: bool = False) -> Tensor:
+    """What a network knows of its input. `computed` marks an earlier stage's output."""
+    loss = jpeg_loss(degradation.quality)
+    values = [
+        2.5 * degradation.blur,
+        1.5 * loss,
+        min(4 * loss, 1.0),
+        loss * (degradation.coding == "rgb"),
+        degradation.coding == "subsampled",
+        stage_count(scale) > 1,
+        stage_count(scale) > 2,
+        computed,
+    ]
+    return torch.tensor(values, dtype=torch.float32, device=device)
+
+
+class Layer(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return F.conv2d(features, self.weight, self.bias)
+
+
+def admitted(guide: Tensor, activation: str) -> Tensor:
+    """The guide as a trunk's first layer takes it."""
+    return guide.clamp(-GUIDE_BOUND, GUIDE_BOUND) if activation == "bounded" else guide
+
+
+def activated(features: Tensor, activation: str) -> Tensor:
+    if activation == "leaky":
+        return F.leaky_relu_(features, SLOPE)
+    # In place, the gradient would need a copy.
+    return F.hardtanh(features, 0, CEILING, inplace=not features.requires_grad)
+
+
+class ToldConv(nn.Module):
+    """An unpadded convolution whose gain and bias, per output channel, follow what it is told."""
+
+    def __init__(self, inputs: int, outputs: int, side: int, gain: float = 1.0, skip: bool = False) -> None:
+        super().__init__()
+        self.shape = outputs, side, side, inputs
+        fan_in = side * side * inputs
+        # Held as a matrix, which is what the Muon optimiser works on.
+        self.matrix = nn.Parameter(torch.randn(outputs, fan_in) * gain / fan_in**0.5)
+        self.modulation = nn.Parameter(torch.zeros(2 * outputs, Teller.WIDTH))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        # A skip connection folded into the kernel: deep stacks train as residual ones and run as plain ones.
+        identity = torch.zeros(self.shape)
+        if skip:
+            identity[:, side // 2, side // 2] = torch.eye(outputs)
+        self.identity = nn.Buffer(identity.flatten(1), persistent=False)
+
+    def forward(self, embedding: Tensor, dtype: torch.dtype) -> Layer:
+        gain, shift = (self.modulation @ embedding).chunk(2)
+        weight = torch.addcmul(self.identity, self.matrix, 1 + gain[:, None])
+        return Layer(weight.to(dtype).view(self.shape).permute(0, 3, 1, 2), (self.bias + shift).to(dtype))
+
+
+class Teller(nn.Module):
+    """Turns `told` into the embedding that a network's convolutions share."""
+
+    WIDTH = 16
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.linear = nn.Linear(TOLD, self.WIDTH)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return torch.tanh(self.linear(values)) / 2
+
+
+def trunk(inputs: int, width: int, depth: int) -> nn.ModuleList:
+    hidden = [ToldConv(width, width, 3, gain=0.4, skip=True) for _ in range(depth - 1)]
+    return nn.ModuleList([ToldConv(inputs, width, 3), *hidden])

@@ -1,0 +1,1 @@
+"""STAR-RL: a patch worker with ten filter actions, and its two managers."""

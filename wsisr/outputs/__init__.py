@@ -1,1 +1,0 @@
-"""Pyramid, codecs, OME-TIFF, OME-Zarr and the action log."""

@@ -1,1 +1,0 @@
-"""Degradations and registration, which make low and high resolution pairs."""

@@ -1,1 +1,0 @@
-"""One slide's run, resuming, discovery, batches and clusters."""

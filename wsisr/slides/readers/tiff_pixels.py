@@ -1,0 +1,173 @@
+"""Decodes a TIFF's tiles and strips straight from the file, with no lock and without the GIL."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFrame, TiffPage
+
+from wsisr.geometry import Region, Size
+from wsisr.records import Degradation, Pixels
+from wsisr.slides.base import WHITE
+from wsisr.slides.failures import Refusal
+from wsisr.slides.files import File
+from wsisr.slides.readers import checks, jpeg, loss
+from wsisr.slides.readers.samples import COLOUR_SAMPLES, Alpha, Model, Samples, check_type
+
+_JPEG = (COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
+_JPEG_2000 = (33003, 33004, 33005, 34712)
+_MODELS: dict[int, Model] = {
+    PHOTOMETRIC.MINISWHITE: "inverted grey",
+    PHOTOMETRIC.MINISBLACK: "grey",
+    PHOTOMETRIC.RGB: "rgb",
+    PHOTOMETRIC.PALETTE: "palette",
+    PHOTOMETRIC.SEPARATED: "cmyk",
+    PHOTOMETRIC.YCBCR: "ycbcr",
+}
+_ALPHAS: dict[int, Alpha] = {EXTRASAMPLE.ASSOCALPHA: "premultiplied", EXTRASAMPLE.UNASSALPHA: "straight"}
+_RAW_TILE = Size(2048, 128)
+"""Uncompressed strips can be cut anywhere. A wide tile needs few reads, one for each row."""
+
+
+def degradation(file: File, page: TiffPage) -> Degradation:
+    """Judged from the first tiles that are not empty."""
+    tagged_rgb = page.photometric == PHOTOMETRIC.RGB
+    if page.compression in TIFF.IMAGE_COMPRESSIONS:
+        spans = (span for span in zip(page.dataoffsets, page.databytecounts, strict=False) if all(span))
+        for _, (offset, count) in zip(range(8), spans, strict=False):
+            data = file.read(offset, min(count, loss.HEADER_BYTES))
+            if found := loss.degradation(data, page.jpegtables, tagged_rgb=tagged_rgb):
+                # Aperio converts to YCbCr itself, so the JPEG 2000 stream does not know of it.
+                converted = page.is_svs and page.compression == COMPRESSION.APERIO_JP2000_YCBC
+                return replace(found, coding="ycbcr") if converted and found.coding == "rgb" else found
+    return Degradation()
+
+
+class TiffPixels:
+    """One resolution of an image: a single page, or one page each for red, green and blue."""
+
+    def __init__(self, file: File, pages: Sequence[TiffPage | TiffFrame], bits: int | None = None) -> None:
+        page = pages[0].keyframe
+        assert page is not None
+        self._file, self._page = file, page
+        self.size = Size(page.imagewidth, page.imagelength)
+        checks.check_size(self.size)
+        check_type(page.dtype)
+        if page.compression == COMPRESSION.OJPEG or page.compression not in TIFF.DECOMPRESSORS:
+            name = getattr(page.compression, "name", page.compression)
+            raise Refusal(f"its TIFF compression ({name}) is not supported")
+        separate = page.samplesperpixel if page.planarconfig == PLANARCONFIG.SEPARATE else 1
+        self._interleaved = page.samplesperpixel // separate
+        self._stored = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
+        self._piece = Size(self.size.width, page.rowsperstrip)
+        if page.is_tiled:
+            self._piece = Size(page.tilewidth, page.tilelength)
+        raw = (
+            not page.is_tiled
+            and (page.compression, page.predictor, page.fillorder) == (COMPRESSION.NONE, 1, 1)
+            and page.bitspersample in (8, 16)
+        )
+        large = self._piece.area > _RAW_TILE.area or self._piece.width > _RAW_TILE.width
+        self.tile = _RAW_TILE if raw and large else self._piece
+        depth = max(3, len(pages) * page.samplesperpixel * self._stored.itemsize)
+        checks.check_piece("a tile" if page.is_tiled else "a strip", self.tile, depth)
+        self._across = -(-self.size.width // self._piece.width)
+        count = self._across * -(-self.size.height // self._piece.height)
+        self._planes = [plane for each in pages for plane in _spans(each, separate, count, file.size)]
+        self.samples = self._samples(len(pages), bits)
+        self._decompress = page.decode
+
+    def decode(self, tile: Region) -> Pixels:
+        read = self._piece_of if self.tile == self._piece else self._rows_of
+        planes = [read(spans, tile) for spans in self._planes]
+        present = [plane for plane in planes if plane is not None]
+        if not present:
+            return np.broadcast_to(np.uint8(WHITE), (tile.height, tile.width, 3))
+        if len(present) < len(planes):
+            raise Refusal("one of its colour planes is missing")
+        samples = present[0] if len(present) == 1 else np.concatenate(present, axis=2)
+        if samples.shape[2] != len(planes) * self._interleaved:
+            raise Refusal(f"it has {samples.shape[2]} samples a pixel")
+        return self.samples.to_rgb(samples)
+
+    def _piece_of(self, spans: np.ndarray, tile: Region) -> np.ndarray | None:
+        page = self._page
+        index = tile.y // self._piece.height * self._across + tile.x // self._piece.width
+        offset, count = spans[index].tolist()
+        if not count:
+            return None
+        data = self._file.read(offset, count)
+        # Some writers pad a last or only strip to a whole number of blocks.
+        largest = Size(self._piece.width + 15, self._piece.height + 15)
+        if page.compression in _JPEG:
+            return jpeg.decode(data, page.jpegtables, largest, tagged_rgb=page.photometric == PHOTOMETRIC.RGB)
+        if page.compression in _JPEG_2000:
+            _check_jpeg_2000(data, largest)
+        samples = self._decompress(data, index)[0]
+        return None if samples is None else samples[0]
+
+    def _rows_of(self, spans: np.ndarray, tile: Region) -> np.ndarray:
+        step = self._interleaved * self._stored.itemsize
+        rows = []
+        for y in range(tile.y, tile.bottom):
+            offset, count = spans[y // self._piece.height].tolist()
+            start, length = (y % self._piece.height * self.size.width + tile.x) * step, tile.width * step
+            if 0 < count < start + length:
+                raise Refusal("its strip is cut short")
+            rows.append(self._file.read(offset + start, length) if count else b"\xff" * length)
+        return np.frombuffer(b"".join(rows), self._stored).reshape(tile.height, tile.width, -1)
+
+    def _samples(self, pages: int, bits: int | None) -> Samples:
+        page = self._page
+        samples = Samples(bits=bits if bits and 8 <= bits < page.bitspersample else page.bitspersample)
+        if pages > 1:
+            return samples
+        if (model := _MODELS.get(page.photometric)) is None:
+            name = getattr(page.photometric, "name", page.photometric)
+            raise Refusal(f"its colour space ({name}) is not supported; {checks.SUPPORTED}")
+        if model == "ycbcr" and self._decodes_to_rgb():
+            model = "rgb"
+        alpha = _ALPHAS.get(page.extrasamples[0]) if page.extrasamples else None
+        spare = page.samplesperpixel - COLOUR_SAMPLES[model]
+        if spare < 0:
+            raise Refusal(f"its header claims {model} colour in {page.samplesperpixel} samples a pixel")
+        if spare > (1 if alpha or model == "rgb" else 0):
+            checks.check_plane({"C": page.samplesperpixel})
+        palette = None
+        if model == "palette":
+            table = np.asarray(page.colormap).T
+            palette = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
+        return replace(samples, model=model, alpha=alpha if spare else None, palette=palette)
+
+    def _decodes_to_rgb(self) -> bool:
+        """Whether a page that is tagged YCbCr comes out of its codec as RGB."""
+        page = self._page
+        if len(self._planes) > 1:
+            return page.parent.is_ome  # Bio-Formats tags planes of red, green and blue as YCbCr.
+        if page.compression in _JPEG_2000:
+            offset, count = max(self._planes[0].tolist(), key=lambda span: span[1])
+            return not count or loss.codestream(self._file.read(offset, count)).coding != "rgb"
+        if page.compression not in TIFF.IMAGE_COMPRESSIONS and math.prod(page.subsampling or (1,)) > 1:
+            raise Refusal("subsampled YCbCr is supported only with JPEG compression")
+        return page.compression in TIFF.IMAGE_COMPRESSIONS
+
+
+def _check_jpeg_2000(data: bytes, largest: Size) -> None:
+    if (size := loss.codestream(data).size).area > largest.area:
+        raise Refusal(f"its JPEG 2000 header claims {size} pixels")
+    # An unfinished copy can leave zeros, which decode without complaint, where the end marker belongs.
+    if data.endswith(bytes(16)) and not data.rstrip(b"\0").endswith(b"\xff\xd9"):
+        raise Refusal("the JPEG 2000 data is cut short")
+
+
+def _spans(page: TiffPage | TiffFrame, planes: int, count: int, file_size: int) -> np.ndarray:
+    """The offset and length of each piece of each plane."""
+    listed = min(len(page.dataoffsets), len(page.databytecounts))
+    if listed != planes * count:
+        raise Refusal(f"its header lists {listed} tiles or strips where its size needs {planes * count}")
+    spans = np.array([page.dataoffsets, page.databytecounts], np.uint64).T
+    used = spans[spans[:, 1] > 0]
+    if used.size and max(used.max(), used.sum(axis=1).max()) > file_size:
+        raise Refusal("the file is cut short: its pixel data runs past its end")
+    return spans.reshape(planes, count, 2)

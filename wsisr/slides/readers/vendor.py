@@ -1,0 +1,150 @@
+"""Scanners' own formats, through OpenSlide."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from openslide import OpenSlide, OpenSlideError, OpenSlideUnsupportedFormatError
+
+from wsisr.geometry import Region, Size
+from wsisr.records import Degradation, Pixels
+from wsisr.slides import kinds
+from wsisr.slides.base import Level, Slide, SlideInfo
+from wsisr.slides.failures import Refusal, corrupt_tile, slide_error
+from wsisr.slides.files import Watch, fingerprint
+from wsisr.slides.readers import checks, jpeg, loss
+from wsisr.slides.readers.grid import check_inside
+from wsisr.slides.readers.samples import Samples
+
+_NAMES = {"aperio": "Aperio SVS", "dicom": "DICOM", "mirax": "MIRAX", "zeiss": "Zeiss CZI"}
+_USUAL_TILE = 256
+_PIECE = Size(4096, 4096)
+"""OpenSlide's result is copied several times on its way to RGB, so large reads go in pieces."""
+
+
+class VendorSlide(Slide):
+    def __init__(
+        self, path: Path, scan: int | None, files: Sequence[Path], degradation: Degradation, *facts: object
+    ) -> None:
+        """OpenSlide is given the first of `files`. They and `facts` make the fingerprint."""
+        self.path, self._entry, self._watch = path, files[0].absolute(), Watch(files)
+        self._lock = threading.Lock()
+        try:
+            self._handle = handle = OpenSlide(self._entry)
+        except OpenSlideUnsupportedFormatError as error:
+            raise Refusal("damaged, or a variant of its format that OpenSlide does not know") from error
+        properties = dict(handle.properties)
+        self._scanned = scanned = _scanned_bounds(properties, Size(*handle.dimensions))
+        checks.check_size(scanned.size)
+        checks.choose_scan([scanned.size], scan)
+        tile = _tile(properties, 0)
+        checks.check_piece("a tile", tile, 4)
+        background = bytes.fromhex(properties.get("openslide.background-color", "FFFFFF"))
+        self._samples = Samples(alpha="straight", background=tuple(background))
+        self._downsamples = handle.level_downsamples
+        self._reduced = [
+            Level(self._area(level).size, _tile(properties, level), partial(self._read, level))
+            for level in range(1, handle.level_count)
+        ]
+        claimed = (checks.micrometres(properties.get(f"openslide.mpp-{axis}")) for axis in "xy")
+        mpp, notices = checks.pixel_size(*claimed)
+        vendor = properties["openslide.vendor"]
+        self.info = SlideInfo(
+            format=_NAMES.get(vendor, vendor.title()),
+            size=scanned.size,
+            fingerprint=fingerprint(files, *facts),
+            tile=tile,
+            mpp=mpp,
+            degradation=degradation,
+            offset=(scanned.x, scanned.y),
+            icc=checks.rgb_profile(handle.read_region((0, 0), 0, (0, 0)).info.get("icc_profile")),
+            notices=notices,
+        )
+
+    def read(self, region: Region) -> Pixels:
+        check_inside(region, self.info.size)
+        return self._read(0, region)
+
+    def close(self) -> None:
+        self._handle.close()
+
+    def _area(self, level: int) -> Region:
+        """The scanned bounds in a level's own pixels."""
+        x, y, width, height = (round(value / self._downsamples[level]) for value in self._scanned)
+        return Region(x, y, max(1, width), max(1, height))
+
+    def _read(self, level: int, region: Region) -> Pixels:
+        pixels = np.empty((region.height, region.width, 3), np.uint8)
+        for cell in region.cells(_PIECE):
+            part = cell.clipped(region)
+            try:
+                pixels[part.within(region)] = self._pixels(self._handle, level, part)
+            except OpenSlideError:
+                self._retry(level, part, pixels[part.within(region)])
+        return pixels
+
+    def _retry(self, level: int, region: Region, pixels: Pixels) -> None:
+        """One bad tile spoils a handle for all threads. A private one shows whose tile it was, and which."""
+        area = self._area(level)
+        size = self._reduced[level - 1].tile if level else self.info.tile
+        with self._lock:
+            handle = self._reopened()
+            for cell in region.moved(area.x, area.y).cells(size):
+                tile = cell.clipped(area).moved(-area.x, -area.y)
+                part = tile.clipped(region)
+                try:
+                    pixels[part.within(region)] = self._pixels(handle, level, part)
+                except OpenSlideError as error:
+                    self._handle = self._reopened()
+                    raise corrupt_tile(self.path, tile, error) from error
+            self._handle = handle  # The spoilt one closes itself when its last reader lets go.
+
+    def _reopened(self) -> OpenSlide:
+        try:
+            return OpenSlide(self._entry)
+        except OpenSlideError as error:
+            raise slide_error(self.path, error) from error
+
+    def _pixels(self, handle: OpenSlide, level: int, region: Region) -> Pixels:
+        factor = self._downsamples[level]
+        corner = self._scanned.x + round(region.x * factor), self._scanned.y + round(region.y * factor)
+        image = handle.read_region(corner, level, region.size)
+        if image.getchannel("A").getextrema() == (255, 255):
+            return np.frombuffer(image.tobytes("raw", "RGB"), np.uint8).reshape(region.height, -1, 3)
+        return self._samples.to_rgb(np.asarray(image))
+
+
+def open_vendor(path: Path, scan: int | None) -> Slide:
+    """The formats that are neither TIFF nor DICOM."""
+    others, ending = kinds.companions(path), path.suffix.lower()
+    if ending == ".ndpis":
+        checks.check_plane({"C": len(others)})
+        raise Refusal("only lists other files; open the .ndpi file itself")
+    if ending == ".mrxs" and not others:
+        raise Refusal("its MIRAX data folder, which has the same name without the ending, is missing")
+    if ending in kinds.INDEX_ENDINGS:
+        checks.check_plane({"Z": kinds.focal_planes(path)})
+    return VendorSlide(path, scan, [path, *others], _first_jpeg(others))
+
+
+def _first_jpeg(files: Sequence[Path]) -> Degradation:
+    """The largest file of a MIRAX or VMS set holds level 0, with its first tile near the start."""
+    if not files:
+        return Degradation()
+    with max(files, key=lambda file: file.stat().st_size).open("rb") as stream:
+        data = stream.read(loss.HEADER_BYTES)
+    start = data.find(jpeg.START, 0, 4096)
+    return (start >= 0 and loss.degradation(data[start:])) or Degradation()
+
+
+def _scanned_bounds(properties: Mapping[str, str], size: Size) -> Region:
+    canvas = Region.of(size)
+    named = zip(Region._fields, canvas, strict=True)
+    return Region(*(int(properties.get(f"openslide.bounds-{name}", whole)) for name, whole in named))
+
+
+def _tile(properties: Mapping[str, str], level: int) -> Size:
+    keys = (f"openslide.level[{level}].tile-{side}" for side in Size._fields)
+    return Size(*(int(properties.get(key, _USUAL_TILE)) for key in keys))

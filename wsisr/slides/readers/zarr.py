@@ -1,0 +1,124 @@
+"""OME-Zarr 0.4 and 0.5, including the bioformats2raw layout and what wsisr itself writes."""
+
+import base64
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+from wsisr import omezarr
+from wsisr.geometry import Region
+from wsisr.records import Coding, Degradation, Pixels
+from wsisr.slides.base import Slide, SlideInfo
+from wsisr.slides.failures import Refusal
+from wsisr.slides.files import Watch, fingerprint
+from wsisr.slides.readers import checks
+from wsisr.slides.readers.grid import Grid
+from wsisr.slides.readers.samples import Samples, check_type
+from wsisr.slides.readers.zarr_array import ZarrArray
+
+_AXIS_TYPES = {"channel": "C", "time": "T"}
+_DEEPEST_IMAGE = 3
+"""Plate, row, well, field."""
+
+
+class _Image:
+    def __init__(self, group: Path, attributes: dict[str, Any]) -> None:
+        self.group, self._multiscale = group, attributes["multiscales"][0]
+        self.name = str(self._multiscale.get("name") or "")
+        listed = self._multiscale.get("axes", "tczyx")  # Before 0.4, axes were bare names or implied.
+        self._axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in listed]
+        self._letters = "".join(_AXIS_TYPES.get(a.get("type", ""), a["name"][0].upper()) for a in self._axes)
+        self.paths = [group / dataset["path"] for dataset in self._multiscale["datasets"]]
+        self.full = self.array(self.paths[0])
+        self._channels = attributes.get("omero", {}).get("channels", [])
+
+    def array(self, path: Path) -> ZarrArray:
+        return ZarrArray(path, self._letters)
+
+    def channels(self) -> list[int]:
+        """Those to read. Refuses stacks and undeclared channels."""
+        lengths = {axis: length for axis, length in self.full.lengths.items() if axis not in "XY"}
+        declared = [
+            checks.Channel(c.get("label") or "", c.get("color", "").lstrip("#")) for c in self._channels
+        ]
+        order = checks.rgb_order(declared) if lengths.get("C") == 3 else None
+        checks.check_plane({**lengths, "C": 1} if order else lengths)
+        return order or [0]
+
+    def claimed_pixel_size(self, letter: str) -> float | None:
+        axis, length = self._letters.index(letter), 1.0
+        for owner in (self._multiscale["datasets"][0], self._multiscale):
+            for step in owner.get("coordinateTransformations") or ():
+                length *= step["scale"][axis] if "scale" in step else 1
+        return checks.micrometres(length, self._axes[axis].get("unit"))
+
+
+class ZarrSlide(Slide):
+    def __init__(self, path: Path, scan: int | None) -> None:
+        self.path = path
+        self._own = own = omezarr.read_attributes(path) or {}
+        if own.get("format", 1) > omezarr.STORE_FORMAT:
+            raise Refusal(f"written by a newer wsisr (format {own['format']}); upgrade wsisr to read it")
+        images = list(_images(path, _DEEPEST_IMAGE))
+        if not images:
+            raise Refusal("holds no OME-Zarr image: its multiscales metadata is missing")
+        scans = [image for image in images if not checks.is_side_picture(image.name)] or images
+        index = checks.choose_scan([image.full.size for image in scans], scan)
+        image, full = scans[index], scans[index].full
+        self._channels = image.channels()
+        full.check()
+        check_type(full.dtype)
+        bits = 1 if full.dtype.kind == "b" else 8 * full.dtype.itemsize
+        self._samples = Samples("rgb" if len(self._channels) == 3 else "grey", bits)
+        files = [omezarr.attributes_path(image.group), full.metadata, *full.sample()]
+        self._watch = Watch(files)
+        self._full = self._grid(full)
+        reduced = [image.array(level) for level in image.paths[1:] if omezarr.is_node(level)]
+        self._reduced = [self._grid(array).level for array in reduced]
+        mpp, notices = checks.pixel_size(*map(image.claimed_pixel_size, "XY"))
+        self.info = SlideInfo(
+            format="OME-Zarr",
+            size=full.size,
+            fingerprint=fingerprint(files, index),
+            tile=full.tile,
+            mpp=mpp,
+            icc=checks.rgb_profile(base64.b64decode(own.get("icc") or "")),
+            notices=notices + self._samples.notices,
+        )
+        if own.get("kind") == "store":
+            self.info = _as_its_source(self.info, own)
+
+    def read(self, region: Region) -> Pixels:
+        return self._full.read(region)
+
+    def close(self) -> None:
+        self._full.clear()
+
+    def _grid(self, array: ZarrArray) -> Grid:
+        # The decoder must not hold the slide, or its cache would outlive it until the next collection.
+        samples, channels = self._samples, self._channels
+        decode = array.read_own if self._own else lambda tile: samples.to_rgb(array.read(tile, channels))
+        return Grid(self.path, array.size, array.tile, decode)
+
+
+def _as_its_source(info: SlideInfo, store: dict[str, Any]) -> SlideInfo:
+    if store["coding"] not in get_args(Coding):
+        raise Refusal(f"its attributes name an unknown colour coding, {store['coding']!r}")
+    x, y = store["offset"]
+    return replace(
+        info,
+        fingerprint=str(store["fingerprint"]),
+        degradation=Degradation(quality=float(store["quality"]), coding=store["coding"]),
+        offset=(int(x), int(y)),
+    )
+
+
+def _images(group: Path, depth: int) -> Iterator[_Image]:
+    attributes = omezarr.group_attributes(group)
+    if "multiscales" in attributes:
+        yield _Image(group, attributes)
+    elif depth:
+        for child in sorted(group.iterdir(), key=lambda child: (len(child.name), child.name)):  # 2 before 10.
+            if omezarr.is_node(child):
+                yield from _images(child, depth - 1)

@@ -1,1 +1,0 @@
-"""One interface over the models, and their checkpoints."""

@@ -1,0 +1,1 @@
+"""Copies any slide to a file, resumably."""

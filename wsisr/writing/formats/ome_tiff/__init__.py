@@ -1,0 +1,1 @@
+"""Pyramidal OME-TIFF."""
