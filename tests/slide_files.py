@@ -144,14 +144,9 @@ def own_zarr(path, pixels, attributes, *, version="0.5", chunk=64, mpp=0.5, leve
     """An OME-Zarr as wsisr writes it."""
     images = [np.asarray(Image.fromarray(pixels).reduce(2**level)) for level in range(levels)]
     sizes = [Size(*image.shape[1::-1]) for image in images]
-    omezarr.write_metadata(path, sizes, chunk, mpp and PixelSize(mpp, mpp), version, attributes)
-    for level, image in enumerate(images):
-        planes = np.pad(image, ((0, chunk), (0, chunk), (0, 0))).transpose(2, 0, 1)
-        for cell in Region.of(sizes[level]).cells(Size(chunk, chunk)):
-            file = omezarr.chunk_path(path, level, cell.x // chunk, cell.y // chunk, version)
-            file.parent.mkdir(parents=True, exist_ok=True)
-            data = planes[:, cell.y : cell.bottom, cell.x : cell.right].tobytes()
-            file.write_bytes(imagecodecs.zstd_encode(data))
+    arrays = omezarr.create_image(path, sizes, chunk, mpp and PixelSize(mpp, mpp), version, attributes)
+    for array, image in zip(arrays, images, strict=True):
+        array.with_config({"write_empty_chunks": True})[:] = image.transpose(2, 0, 1)
     return path
 
 

@@ -16,7 +16,7 @@ from skimage.data import immunohistochemistry
 from wsisr.models.checkpoint import WEIGHTS, Card
 from wsisr.training.recipe import read_recipe
 from wsisr.upscaled.model import Model
-from wsisr.writing.action_log import log_of
+from wsisr.writing.finished import log_of
 
 ROOT = Path(__file__).parents[1]
 WSISR = str(Path(sys.executable).with_name("wsisr"))
@@ -84,7 +84,7 @@ def wait_for(condition, seconds=90):
 def paper_model():
     """The paper's architecture with random weights, which take every kind of action."""
     torch.manual_seed(0)
-    model = Model(Card("star-rl", read_recipe(WEIGHTS / "star-rl-paper.toml").settings))
+    model = Model.untrained(Card("star-rl", read_recipe(WEIGHTS / "star-rl-paper.toml").settings))
     with torch.no_grad():
         for head in model.net.heads:
             head.matrix.normal_(0, 0.3)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import pytest
 
 from support import ROOT
-from wsisr.records import Provenance
+from wsisr.provenance import Provenance
 from wsisr.writing.finished import read_provenance
 
 MADE = read_provenance(ROOT / "tests" / "stored" / "1" / "out.ome.tiff")

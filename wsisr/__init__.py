@@ -9,25 +9,29 @@ from typing import TYPE_CHECKING, Any
 from wsisr.version import __version__
 
 _HOMES = {
+    "UpscaledPatches": "on_demand.patches",
     "WsisrError": "errors",
     "evaluate": "evaluation.scoring",
     "explain": "evidence.tile.explain",
     "load_model": "upscaled.model",
     "open_slide": "slides",
+    "open_upscaled": "on_demand.adapter",
     "replay": "evidence.tile.replay",
     "report": "evidence.slide.report",
-    "tile": "batch.many",
+    "tile": "batch.api",
     "train": "training.train",
-    "upscale": "batch.run",
-    "upscale_batch": "batch.many",
+    "upscale": "batch.api",
+    "upscale_batch": "batch.api",
 }
 __all__ = [
+    "UpscaledPatches",
     "WsisrError",
     "__version__",
     "evaluate",
     "explain",
     "load_model",
     "open_slide",
+    "open_upscaled",
     "replay",
     "report",
     "tile",
@@ -37,13 +41,14 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from wsisr.batch.many import tile, upscale_batch
-    from wsisr.batch.run import upscale
+    from wsisr.batch.api import tile, upscale, upscale_batch
     from wsisr.errors import WsisrError
     from wsisr.evaluation.scoring import evaluate
     from wsisr.evidence.slide.report import report
     from wsisr.evidence.tile.explain import explain
     from wsisr.evidence.tile.replay import replay
+    from wsisr.on_demand.adapter import open_upscaled
+    from wsisr.on_demand.patches import UpscaledPatches
     from wsisr.slides import open_slide
     from wsisr.training.train import train
     from wsisr.upscaled.model import load_model

@@ -18,6 +18,9 @@ class UsageError(WsisrError):
 class SlideError(WsisrError):
     """An input cannot be read, or is of a kind that is not supported."""
 
+    path: Path | None = None
+    """The input, where one of its readers raised this."""
+
 
 class CorruptTileError(SlideError):
     """The pixels of `region` cannot be decoded. The rest of the slide can still be read."""

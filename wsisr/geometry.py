@@ -75,6 +75,11 @@ class Region(NamedTuple):
         right, bottom = min(self.right, other.right), min(self.bottom, other.bottom)
         return Region(x, y, max(0, right - x), max(0, bottom - y))
 
+    def joined(self, other: Region) -> Region:
+        """The smallest region that holds both."""
+        x, y = min(self.x, other.x), min(self.y, other.y)
+        return Region(x, y, max(self.right, other.right) - x, max(self.bottom, other.bottom) - y)
+
     def contains(self, other: Region) -> bool:
         return other.clipped(self) == other
 

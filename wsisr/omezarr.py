@@ -1,49 +1,63 @@
-"""OME-Zarr metadata as plain JSON: 0.4 on Zarr 2, 0.5 on Zarr 3. Importing zarr would be slow."""
+"""OME-Zarr's metadata: 0.4 on Zarr 2, 0.5 on Zarr 3. Discovery reads it, so that is done as plain JSON."""
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from wsisr.geometry import Size
 from wsisr.records import SIGNATURE, PixelSize
 
 Version = Literal["0.4", "0.5"]
+VERSIONS: tuple[Version, ...] = get_args(Version)
 
 STORE_FORMAT = 1
 """The newest "format" of wsisr's own attributes that can be read."""
 
 _CHANNELS = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
-_ZSTD_LEVEL = 1
+ZSTD_LEVEL = 1
+METADATA = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
 
 
-def write_metadata(
+def create_image(
     root: Path,
     levels: list[Size],
     chunk: int,
     mpp: PixelSize | None,
     version: Version,
     attributes: dict[str, Any],
-) -> None:
-    """Describes an RGB image whose levels each halve the last, and makes the folders of the levels.
+) -> list[Any]:
+    """Describes an RGB image whose levels each halve the last, and returns their Zarr arrays.
 
     A chunk is the zstd frame of a C-ordered uint8 array of (3, chunk, chunk), padded at the image's edge.
+    Chunks that are there already stay.
     """
-    for level, size in enumerate(levels):
-        name = ".zarray" if version == "0.4" else "zarr.json"
-        _write(root / str(level) / name, _array(size, chunk, version))
+    import zarr
+
+    for name in METADATA:
+        for stale in (root / name, *root.glob(f"*/{name}")):
+            stale.unlink(missing_ok=True)
     image = _image(len(levels), mpp)
+    layout: dict[str, Any]
     if version == "0.4":
         image["multiscales"][0]["version"] = version
-        _write(root / ".zgroup", {"zarr_format": 2})
-        _write(root / ".zattrs", {**image, SIGNATURE: attributes})
+        layout = {"compressors": {"id": "zstd", "level": ZSTD_LEVEL}}
+        layout["chunk_key_encoding"] = {"name": "v2", "separator": "/"}
     else:
-        content = {"ome": {"version": version, **image}, SIGNATURE: attributes}
-        _write(root / "zarr.json", {"zarr_format": 3, "node_type": "group", "attributes": content})
-
-
-def chunk_path(root: Path, level: int, column: int, row: int, version: Version) -> Path:
-    """The writer of a chunk makes its folder."""
-    return root / (f"{level}/0/{row}/{column}" if version == "0.4" else f"{level}/c/0/{row}/{column}")
+        image = {"ome": {"version": version, **image}}
+        layout = {
+            "compressors": {"name": "zstd", "configuration": {"level": ZSTD_LEVEL}},
+            "dimension_names": list("cyx"),
+        }
+    group = zarr.create_group(
+        zarr.storage.LocalStore(root),
+        zarr_format=2 if version == "0.4" else 3,
+        attributes={**image, SIGNATURE: attributes},
+    )
+    layout |= {"chunks": (3, chunk, chunk), "dtype": "uint8", "fill_value": 255}
+    return [
+        group.create_array(str(level), shape=(3, size.height, size.width), **layout)
+        for level, size in enumerate(levels)
+    ]
 
 
 def read_attributes(root: Path) -> dict[str, Any] | None:
@@ -89,37 +103,3 @@ def _image(levels: int, mpp: PixelSize | None) -> dict[str, Any]:
         "multiscales": [{"name": "image", "axes": axes, "datasets": datasets}],
         "omero": {"channels": channels, "rdefs": {"model": "color"}},
     }
-
-
-def _array(size: Size, chunk: int, version: Version) -> dict[str, Any]:
-    common = {"shape": [3, size.height, size.width], "fill_value": 255}
-    chunks = [3, chunk, chunk]
-    if version == "0.4":
-        return {
-            "zarr_format": 2,
-            **common,
-            "chunks": chunks,
-            "dtype": "|u1",
-            "compressor": {"id": "zstd", "level": _ZSTD_LEVEL},
-            "filters": None,
-            "order": "C",
-            "dimension_separator": "/",
-        }
-    return {
-        "zarr_format": 3,
-        "node_type": "array",
-        **common,
-        "data_type": "uint8",
-        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunks}},
-        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
-        "codecs": [
-            {"name": "bytes"},
-            {"name": "zstd", "configuration": {"level": _ZSTD_LEVEL, "checksum": False}},
-        ],
-        "dimension_names": ["c", "y", "x"],
-    }
-
-
-def _write(path: Path, content: dict[str, Any]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(content, indent=2), encoding="utf-8")

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict
-
-import msgspec
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, get_args
 
 from wsisr.geometry import Region
-from wsisr.version import __version__
 
 if TYPE_CHECKING:
     import numpy as np
@@ -60,15 +56,7 @@ class PixelSize(NamedTuple):
         return f"{x} µm" if x == y else f"{x}×{y} µm"
 
 
-DEFAULT_MODEL = "star-rl"
 DEFAULT_PROTOCOL = "scanner"
-SHIPPED = {
-    "star-rl": "Named filter actions on the linear filter, each one logged",
-    "rcnn": "Small recurrent network on the linear filter",
-    "rcnn-large": "The best quality, and the slowest",
-    "linear": "One least-squares filter, which cannot invent a structure",
-    "bicubic": "Plain resizing",
-}
 SCALES = (2, 4, 8)
 MAX_BLUR = 1.0
 BICUBIC_REACH = 2
@@ -92,6 +80,7 @@ STRENGTHS = ("sobel_left", "sobel_right", "sobel_up", "sobel_down", "laplace", "
 
 Stop = Literal["glass", "tpm", "budget", "done"]
 """Why work on a tile ended."""
+STOPS: tuple[Stop, ...] = get_args(Stop)
 
 
 class StepRecord(TypedDict):
@@ -122,69 +111,9 @@ class TileRecord(TypedDict):
     filled: NotRequired[bool]
 
 
+def blank_record(place: Region, stop: Stop) -> TileRecord:
+    return {"x": place.x, "y": place.y, "width": place.width, "height": place.height, "stop": stop}
+
+
 def place_of(record: TileRecord | PatchRecord) -> Region:
     return Region(record["x"], record["y"], record["width"], record["height"])
-
-
-OUTPUT_FORMAT = 1
-NOTICE = "Computed by super-resolution, not scanned. For research use only."
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """How an output was made. It is in the image's metadata and heads the log, and it names no file."""
-
-    fingerprint: str
-    scan: int | None
-    offset: tuple[int, int]
-    model: str
-    model_sha256: str
-    scale: int
-    region: tuple[int, int, int, int]
-    """In input pixels."""
-    mpp: tuple[float, float] | None
-    """Of the output."""
-    blur: float
-    source_quality: float
-    source_coding: Coding
-    patches: int | None
-    threshold: float
-    precision: str
-    srgb: bool
-    fill_corrupt: bool
-    compression: str
-    quality: int | None
-    layout: str
-    wsisr: str = __version__
-    format: int = OUTPUT_FORMAT
-    notice: str = NOTICE
-
-    @classmethod
-    def parse(cls, table: Mapping[str, Any]) -> Provenance:
-        """Fields that have defaults may be missing, and unknown ones are ignored. Raises `ValueError`."""
-        return msgspec.convert(table, cls)
-
-    @property
-    def degradation(self) -> Degradation:
-        return Degradation(self.blur, self.source_quality, self.source_coding)
-
-    def differences(self, wanted: Provenance) -> list[str]:
-        """What makes this output other than the one wanted."""
-        ours, theirs = asdict(self), asdict(wanted)
-        names = [name for name in ours if ours[name] != theirs[name]]
-        if "model" in names and "model_sha256" in names:
-            names.remove("model_sha256")
-        elif "model" in names:
-            names.remove("model")
-        words = {"fingerprint": "another source", "model_sha256": "other weights"}
-        return [
-            words.get(name, f"{name} {_shown(ours[name])}, not {_shown(theirs[name])}")
-            for name in names
-            if name not in ("wsisr", "format", "notice", "scan")
-        ]
-
-
-def _shown(value: object) -> str:
-    if isinstance(value, tuple):
-        return ",".join(map(str, value))
-    return "none" if value is None else str(value).lower()

@@ -22,8 +22,11 @@ def allotted_cpus() -> int:
     return max(1, min(limits))
 
 
-def check_resources(device: str, threads: int | None) -> None:
-    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", device):
+def check_device(device: str) -> None:
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", str(device)):
         raise UsageError(f"the device must be auto, cpu, cuda or cuda:N, not {device!r}")
+
+
+def check_threads(threads: int | None) -> None:
     if threads is not None and not 1 <= threads <= 1024:
         raise UsageError(f"threads must be 1 to 1024, not {threads}")

@@ -325,25 +325,3 @@ def test_a_kept_store_stands_for_its_source(slide, tmp_path, out):
     assert np.array_equal(read_all(tmp_path / "second"), read_all(slide))
     with pytest.raises(OutputError, match="not a store of this source"):
         wsisr.upscale(png(tmp_path / "in.png", tissue(9, 9)), out, store=store, overwrite=True)
-
-
-def test_the_temporary_store_is_zarr_and_drops_what_is_no_longer_needed(tmp_path):
-    import zarr
-
-    from wsisr.geometry import Size
-    from wsisr.slides.store import Store
-
-    pixels, decoded = tissue(1300, 600), []
-    whole, left, right = Region(0, 0, 1300, 600), Region(-4, -4, 700, 608), Region(690, -4, 614, 608)
-
-    def read(region):
-        decoded.append(region)
-        return pixels[region.within(whole)]
-
-    store = Store(tmp_path / "store", read, whole.size, Size(256, 256))
-    store.hold(left), store.hold(right)
-    assert np.array_equal(store.take(left)[4:-4, 4:], pixels[:, :696])
-    assert np.array_equal(zarr.open_array(tmp_path / "store")[:, 512:1024], pixels[:, 512:1024])
-    assert np.array_equal(store.take(right)[4:-4, :-4], pixels[:, 690:])
-    assert len(decoded) == len(set(decoded)) == 6
-    assert names(tmp_path / "store") == [".zarray"]

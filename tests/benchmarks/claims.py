@@ -9,8 +9,7 @@ import torch
 
 import wsisr
 from wsisr.models.checkpoint import WEIGHTS
-from wsisr.models.star_rl.network import Agents
-from wsisr.models.star_rl.upscaler import StarUpscaler
+from wsisr.models.star_rl.agents import Agents
 
 PROTOCOLS = ("bicubic", "blur", "scanner")
 
@@ -50,9 +49,9 @@ def managers(options):
         nonlocal everything
         values, steps = [], []
         for protocol in PROTOCOLS:
-            with mock.patch.object(StarUpscaler, "observer", mock.Mock()) as observer:
+            with mock.patch.object(Agents, "step", autospec=True, side_effect=Agents.step) as step:
                 values += gains(images, options.model, protocols=[protocol], **effort)
-            steps.append(sum(len(call.args[0].regions) for call in observer.call_args_list))
+            steps.append(sum(len(call.args[1].image) for call in step.call_args_list))
         everything = everything or steps[0]
         show(name, values + [count / everything for count in steps])
 

@@ -12,7 +12,7 @@ import tifffile
 from assemble import add_slide_options, assemble_from
 from measure import WSISR, measure
 
-from wsisr.writing.action_log import log_of
+from wsisr.writing.finished import log_of
 
 
 def contents(output):

@@ -11,8 +11,9 @@ from skimage import data
 
 from scan_sets import Scanner, build_scan_set, resampled
 from wsisr.data.registration import alignment
-from wsisr.data.registration.ladders import aligned_tiles, find_cores
-from wsisr.data.registration.warping import corners, shift, turn, warp, zoom
+from wsisr.data.registration.cores import find_cores
+from wsisr.data.registration.ladders import aligned_crops
+from wsisr.data.registration.warping import corners, shift, warp, zoom
 from wsisr.errors import DataError
 from wsisr.evaluation.metrics import psnr
 from wsisr.geometry import Region, Size
@@ -35,16 +36,22 @@ def pair_set(folder, coarse, fine):
     return build_scan_set(folder, {"core": fine}, {"40x": Scanner()})
 
 
-def tiles(folder, side=64, count=3):
+def crops(folder, side=64, count=3):
     (core,) = find_cores(folder)
-    return aligned_tiles(core, side=side, count=count, seed=0)
+    ladders, dropped = aligned_crops(core, side=side, count=count, seed=0)
+    return ladders, list(map(str, dropped))
 
 
-def place_of(tile, scan):
-    """Where `tile` is in `scan`, bit for bit."""
-    side = len(tile)
-    starts = np.argwhere((scan == tile[0, 0]).all(axis=2))
-    ((y, x),) = [(y, x) for y, x in starts if np.array_equal(scan[y : y + side, x : x + side], tile)]
+def turn(degrees):
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+
+def place_of(crop, scan):
+    """Where `crop` is in `scan`, bit for bit."""
+    side = len(crop)
+    starts = np.argwhere((scan == crop[0, 0]).all(axis=2))
+    ((y, x),) = [(y, x) for y, x in starts if np.array_equal(scan[y : y + side, x : x + side], crop)]
     return Region(x, y, side, side)
 
 
@@ -101,7 +108,7 @@ def test_two_files_that_claim_one_core_are_refused_by_name(tmp_path):
 def test_a_core_scanned_once_is_named_as_dropped(tmp_path):
     touch(tmp_path, "10x/a.tif")
     (tmp_path / "40x").mkdir()
-    assert tiles(tmp_path) == ([], [f"{tmp_path}/10x/a.tif: there is no scan of a at another magnification"])
+    assert crops(tmp_path) == ([], [f"{tmp_path}/10x/a.tif: there is no scan of a at another magnification"])
 
 
 def test_warping_follows_pillows_pixel_centres():
@@ -129,7 +136,7 @@ def test_warping_keeps_what_the_grid_can_hold_and_aliases_nothing(ratio, cycles_
 def test_shift_turn_and_true_ratio_are_found_to_a_twentieth_of_a_pixel(tmp_path, scanner):
     (core,) = find_cores(scan_set(tmp_path, scanner))
     with open_slide(core.scans[0].path) as coarse, open_slide(core.scans[1].path) as fine:
-        pair = alignment.align(alignment.Scan(coarse, 20), alignment.Scan(fine, 40))
+        pair = alignment.align(alignment.Scan(coarse), alignment.Scan(fine))
     error = corners(pair.transform, pair.overlap) - corners(scanner.view(CORE), pair.overlap)
     assert np.abs(error).max() / scanner.ratio < 0.05
 
@@ -140,7 +147,7 @@ def test_every_scan_but_the_finest_starts_ladders_of_its_own_pixels(tmp_path):
         "10x": Scanner(4.1, 0.5, (3.3, 1), -1, ending=".png"),
         "40x": Scanner(),
     }
-    ladders, dropped = tiles(build_scan_set(tmp_path, {"core": TISSUE}, scanners, mpp=0.25), 96, count=1)
+    ladders, dropped = crops(build_scan_set(tmp_path, {"core": TISSUE}, scanners, mpp=0.25), 96, count=1)
     assert dropped == []
     assert [(list(each.images), each.real) for each in ladders] == [
         ([1, 2, 4, 8], {1, 2, 8}),
@@ -159,7 +166,7 @@ def test_every_scan_but_the_finest_starts_ladders_of_its_own_pixels(tmp_path):
 def test_the_target_takes_the_coarse_scans_colours_and_keeps_its_own_sharpness(tmp_path):
     cast = Scanner(gain=(0.97, 0.82, 0.9), gamma=1.25)
     scanner = replace(cast, ratio=2.06, blur=1.0, shift=(2.4, 0.3), rotation=1)
-    ladders, _ = tiles(scan_set(tmp_path, scanner))
+    ladders, _ = crops(scan_set(tmp_path, scanner))
     assert len(ladders) == 3
     for ladder in ladders:
         truth = cast.scan(ideal(ladder, 2, scanner, CORE))
@@ -173,20 +180,20 @@ def test_pixel_sizes_overrule_folder_names_and_a_short_ratio_is_enlarged(tmp_pat
     scanner = Scanner(ratio, 0.5, (0.4, 0.7))
     build_scan_set(tmp_path, {"core": CORE}, {"20x": scanner}, mpp=0.25)
     build_scan_set(tmp_path, {"core": CORE[:, 120:]}, {"40x": Scanner()}, mpp=0.25)
-    (ladder,), _ = tiles(tmp_path, count=1)
+    (ladder,), _ = crops(tmp_path, count=1)
     assert ladder.real == {1, factor}
     assert psnr(ideal(ladder, factor, scanner, CORE), ladder.images[factor]) > 43
 
 
 def test_scans_of_one_field_align_though_their_folders_are_misnamed(tmp_path):
-    ladders, dropped = tiles(scan_set(tmp_path, Scanner(4, 0.5)), count=1)
+    ladders, dropped = crops(scan_set(tmp_path, Scanner(4, 0.5)), count=1)
     assert (ladders[0].real, dropped) == ({1, 4}, [])
 
 
 def test_a_wildly_wrong_pixel_size_does_not_stop_registration(tmp_path):
     build_scan_set(tmp_path, {"core": CORE}, {"20x": HALF}, mpp=0.03)
     build_scan_set(tmp_path, {"core": CORE}, {"40x": Scanner()}, mpp=40)
-    ladders, dropped = tiles(tmp_path, count=1)
+    ladders, dropped = crops(tmp_path, count=1)
     assert (ladders[0].real, dropped) == ({1, 2}, [])
 
 
@@ -194,7 +201,7 @@ def test_tiles_of_a_stitched_slide_are_placed_one_by_one_and_none_spans_a_seam(t
     monkeypatch.setattr(alignment, "_OVERVIEW", 128)
     left, right = HALF, replace(HALF, shift=(1.6, -1.3))
     stitched = np.hstack([left.scan(TISSUE)[:, :128], right.scan(TISSUE)[:, 128:]])
-    ladders, dropped = tiles(pair_set(tmp_path, stitched, TISSUE), side=96, count=9)
+    ladders, dropped = crops(pair_set(tmp_path, stitched, TISSUE), side=96, count=9)
     sides = set()
     for ladder in ladders:
         place = place_of(ladder.images[1], stitched)
@@ -221,14 +228,14 @@ def round_core(image):
 )
 def test_scans_that_do_not_align_are_dropped_by_name(tmp_path, coarse, fine):
     reason = f"{tmp_path}/20x/core.tif and {tmp_path}/40x/core.tif: they do not align"
-    assert tiles(pair_set(tmp_path, HALF.scan(coarse), fine)) == ([], [reason])
+    assert crops(pair_set(tmp_path, HALF.scan(coarse), fine)) == ([], [reason])
 
 
 @pytest.mark.parametrize(
     ("coarse", "why"), [(CORE, "1.00 times the first's resolution"), (CORE[:20, :20], "32 pixels or more")]
 )
 def test_a_pair_with_nothing_to_teach_says_why(tmp_path, coarse, why):
-    ladders, (reason,) = tiles(pair_set(tmp_path, coarse, CORE))
+    ladders, (reason,) = crops(pair_set(tmp_path, coarse, CORE))
     assert not ladders
     assert why in reason
 
@@ -238,7 +245,7 @@ def test_a_wrong_or_broken_scan_costs_only_its_own_pairs(tmp_path):
     build_scan_set(tmp_path, {"core": CORE[::-1]}, {"20x": HALF})
     (tmp_path / "5x").mkdir()
     (tmp_path / "5x" / "core.tif").write_bytes(b"")
-    (ladder,), dropped = tiles(tmp_path, count=1)
+    (ladder,), dropped = crops(tmp_path, count=1)
     assert (list(ladder.images), ladder.real) == ([1, 2, 4], {1, 4})
     assert ["5x" in reason for reason in dropped] == [True, False, False]
     assert all("20x" in reason for reason in dropped[1:])
@@ -247,7 +254,7 @@ def test_a_wrong_or_broken_scan_costs_only_its_own_pairs(tmp_path):
 def test_the_same_seed_gives_the_same_tiles_and_they_lie_on_tissue(tmp_path):
     image = np.full_like(TISSUE, 245)
     image[:256, 256:] = TISSUE[:256, :256]
-    first, second = (tiles(scan_set(tmp_path, image=image), side=48)[0] for _ in range(2))
+    first, second = (crops(scan_set(tmp_path, image=image), side=48)[0] for _ in range(2))
     assert len(first) == 3
     for a, b in zip(first, second, strict=True):
         assert np.array_equal(a.images[2], b.images[2])
@@ -259,7 +266,7 @@ def test_two_real_scanners_give_ladders_of_factor_two(tmp_path):
     for level, scanner in (("20x", "vsi"), ("40x", "ndpi")):
         (tmp_path / level).mkdir()
         shutil.copy(SHARED / "slides" / f"OS-2-{scanner}.ome.tif", tmp_path / level / "OS-2.ome.tif")
-    ladders, dropped = tiles(tmp_path, side=128, count=6)
+    ladders, dropped = crops(tmp_path, side=128, count=6)
     assert (len(ladders), dropped) == (6, [])
     scan, apart = tifffile.imread(tmp_path / "20x" / "OS-2.ome.tif"), []
     for ladder in ladders:

@@ -16,8 +16,8 @@ from wsisr.cli import main
 from wsisr.evidence.palette import ACTION_COLOURS, rgb
 from wsisr.geometry import Region
 from wsisr.models.checkpoint import Card
-from wsisr.models.devices import torch_threads
-from wsisr.models.settings import RcnnSettings, StarSettings
+from wsisr.models.rcnn.settings import RcnnSettings
+from wsisr.models.star_rl.settings import StarSettings
 from wsisr.records import ACTIONS
 from wsisr.upscaled.model import Model
 
@@ -26,17 +26,12 @@ CARDS = {
     "grid": Card("star-rl", StarSettings(**SMALL)),
     "free": Card(
         "star-rl",
-        StarSettings(tile=192, patch=96, positions="free", budget=8, steps=3, policy="free", **SMALL),
+        StarSettings(
+            tile_output_px=192, patch=96, positions="free", budget=8, steps=3, policy="free", **SMALL
+        ),
     ),
     "rcnn": Card("rcnn", RcnnSettings(**SMALL)),
 }
-pytestmark = pytest.mark.usefixtures("one_thread")
-
-
-@pytest.fixture
-def one_thread():
-    with torch_threads(1):
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +41,7 @@ def models(tmp_path_factory):
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
         for name, card in CARDS.items():
-            model = Model(card)
+            model = Model.untrained(card)
             for weights in model.net.parameters():
                 weights += 0.1 * torch.randn_like(weights)
             (folder / name).write_bytes(model.to_bytes())

@@ -1,62 +1,40 @@
-"""One conformance test for every model, then what is particular to each."""
+"""What is particular to each model."""
 
 import json
 from dataclasses import replace
+from unittest import mock
 
 import imagecodecs
 import numpy as np
 import pytest
 import safetensors.numpy
 import torch
+from msgspec import structs
 from scipy import ndimage
 
 import wsisr
-from support import NETWORKS, cli, glass, paper_model, results, tissue
+from support import NETWORKS, cli, glass, results, tissue
 from wsisr.data.simulation.protocols import STANDARD, resized
 from wsisr.errors import ModelError
 from wsisr.evaluation.metrics import psnr
-from wsisr.geometry import Region, Size
+from wsisr.geometry import Size
 from wsisr.models import checkpoint
-from wsisr.models.settings import Effort
+from wsisr.models.registry import SHIPPED
 from wsisr.models.star_rl import actions
-from wsisr.records import ACTIONS, SHIPPED, Degradation
-from wsisr.slides.base import mirrored
+from wsisr.models.star_rl.agents import Agents
+from wsisr.records import ACTIONS, Degradation
 from wsisr.upscaled.glass import is_glass
 from wsisr.upscaled.model import Model
-
-
-@pytest.mark.parametrize("scale", [2, 4, 8])
-@pytest.mark.parametrize("name", [*SHIPPED, "paper"])
-def test_conformance(name, scale, tmp_path):
-    model = paper_model() if name == "paper" else wsisr.load_model(name)
-    pixels = tissue(300 // scale + 7, 260 // scale + 3)
-    bounds = Region(0, 0, pixels.shape[1], pixels.shape[0])
-    upscaler = model.upscaler(scale)
-    whole, records = upscaler.upscale(pixels)
-    assert (whole.shape, whole.dtype) == ((bounds.height * scale, bounds.width * scale, 3), np.uint8)
-    assert sum(record["width"] * record["height"] for record in records) == bounds.area * scale**2
-
-    block = Region(bounds.width // 2, 5, bounds.width // 2, bounds.height - 5)
-    context = mirrored(lambda part: pixels[part.within(bounds)], bounds, upscaler.context(block))
-    part = upscaler.run(context, block, bounds, bounds.size)[0]
-    assert psnr(whole[block.scaled(scale).within(bounds.scaled(scale))], part) >= 50
-
-    if name != "paper":  # Random weights rate their choices almost alike, so rounding decides among them.
-        for precision in ("float32", "bfloat16", "float16"):
-            assert psnr(model.upscaler(scale, precision=precision).upscale(pixels)[0], whole) >= 50
-        assert np.abs(whole.mean((0, 1)) - pixels.mean((0, 1))).max() < 0.5
-
-    if name != "bicubic":
-        (tmp_path / "saved").write_bytes(model.to_bytes())
-        assert np.array_equal(wsisr.load_model(tmp_path / "saved").upscaler(scale).upscale(pixels)[0], whole)
 
 
 @pytest.mark.parametrize("name", ["linear", *NETWORKS])
 def test_tiles_give_what_one_untiled_pass_gives(name):
     model, pixels = wsisr.load_model(name), tissue(256, 256)
-    untiled = Model(replace(model.card, settings=replace(model.card.settings, tile=512)))
+    untiled = Model.untrained(
+        replace(model.card, settings=structs.replace(model.card.settings, tile_output_px=512))
+    )
     untiled.net.load_state_dict(model.net.state_dict())
-    first, second = (each.upscaler(effort=Effort(64, 0)).upscale(pixels)[0] for each in (model, untiled))
+    first, second = (each.upscaler(patches=64, threshold=0).upscale(pixels)[0] for each in (model, untiled))
     assert psnr(first, second) >= 60
 
 
@@ -75,7 +53,7 @@ def test_with_default_settings_none_is_worse_than_bicubic_on_glass_or_black(name
 def test_flat_ground_beside_tissue_keeps_its_colour_so_no_border_shows(name, colour):
     pixels = np.full((128, 256, 3), colour, np.uint8)
     pixels[:, :40] = tissue(40, 128)
-    result, records = wsisr.load_model(name).upscaler(effort=Effort(threshold=0)).upscale(pixels)
+    result, records = wsisr.load_model(name).upscaler(threshold=0).upscale(pixels)
     assert [record["stop"] for record in records] == ["done", "glass"]
     assert np.abs(result[:, 140:256].astype(int) - colour).mean() < 0.25
     assert (result[:, 256:] == colour).all()
@@ -126,11 +104,11 @@ def test_stopping_saves_the_workers_steps():
     model, pixels = wsisr.load_model("star-rl"), tissue(256, 128)
 
     def worked(**effort):
-        upscaler, moves = model.upscaler(effort=Effort(**effort)), []
-        upscaler.observer = moves.append
-        result, records = upscaler.upscale(pixels)
-        assert sum(len(move.regions) for move in moves) == sum(len(record["patches"]) for record in records)
-        return sum(len(move.regions) for move in moves), {record["stop"] for record in records}, result
+        with mock.patch.object(Agents, "step", autospec=True, side_effect=Agents.step) as step:
+            result, records = model.upscaler(**effort).upscale(pixels)
+        steps = sum(len(call.args[1].image) for call in step.call_args_list)
+        assert steps == sum(len(record["patches"]) for record in records)
+        return steps, {record["stop"] for record in records}, result
 
     assert worked(threshold=0)[:2] == (32, {"done"})
     assert worked(threshold=0, patches=5)[:2] == (10, {"budget"})
@@ -141,7 +119,7 @@ def test_stopping_saves_the_workers_steps():
 
 def test_the_rcnns_gate_leaves_a_tile_to_the_linear_filter():
     pixels = tissue(100, 100)
-    result, records = wsisr.load_model("rcnn").upscaler(4, effort=Effort(threshold=1)).upscale(pixels)
+    result, records = wsisr.load_model("rcnn").upscaler(4, threshold=1).upscale(pixels)
     assert {(record["stop"], record["change"]) for record in records} == {("tpm", 0)}
     assert psnr(result, wsisr.load_model("linear").upscaler(4).upscale(pixels)[0]) > 70
 
@@ -150,7 +128,7 @@ def test_the_rcnns_connections_matter_only_past_the_first_stage():
     model, pixels = wsisr.load_model("rcnn"), tissue(64, 64)
 
     def both():
-        return [model.upscaler(scale, effort=Effort(threshold=0)).upscale(pixels)[0] for scale in (2, 4)]
+        return [model.upscaler(scale, threshold=0).upscale(pixels)[0] for scale in (2, 4)]
 
     before = both()
     with torch.no_grad():
@@ -163,7 +141,7 @@ def test_the_full_mode_makes_use_of_the_finer_scan():
     model, truth = wsisr.load_model("rcnn"), tissue(200, 168)
     low, middle = resized(truth, 1 / 4), resized(truth, 1 / 2)
     assert (
-        psnr(truth, model.upscale_full([low, middle], Degradation())) > psnr(truth, resized(middle, 2)) + 0.5
+        psnr(truth, model.net.full_mode([low, middle], Degradation())) > psnr(truth, resized(middle, 2)) + 0.5
     )
 
 
@@ -172,22 +150,22 @@ def test_an_overflow_in_half_precision_is_redone_in_float32():
     with torch.no_grad():
         model.net.trunk[-1].matrix *= 1e6
         model.net.head.matrix *= 1e-6
-    half, exact = (model.upscaler(effort=Effort(threshold=0), precision=p) for p in ("float16", "float32"))
+    half, exact = (model.upscaler(threshold=0, precision=p) for p in ("float16", "float32"))
     assert np.array_equal(half.upscale(pixels)[0], exact.upscale(pixels)[0])
 
 
 def test_a_batch_shrinks_when_memory_runs_out(monkeypatch):
     upscaler, pixels = wsisr.load_model("star-rl").upscaler(), tissue(300, 200)
-    expected, restore = upscaler.upscale(pixels), upscaler.restore
+    expected, restore = upscaler.upscale(pixels), upscaler.upscaler.restore
 
     def limited(room):
-        def cramped(crops, tiles):
-            result = restore(crops, tiles)
+        def cramped(crops, extents):
+            result = restore(crops, extents)
             if len(crops) > room:
                 raise torch.OutOfMemoryError
             return result
 
-        monkeypatch.setattr(upscaler, "restore", cramped)
+        monkeypatch.setattr(upscaler.upscaler, "restore", cramped)
         return upscaler.upscale(pixels)
 
     result, records = limited(1)

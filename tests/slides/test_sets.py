@@ -59,10 +59,10 @@ def test_one_bad_tile_spoils_no_other_read_in_any_thread(tmp_path):
 
 def test_every_file_of_a_set_counts_for_its_fingerprint_and_for_changes(tmp_path):
     with open_slide(path := files.mirax(tmp_path / "a.mrxs", PIXELS)) as slide:
-        assert not slide.changed()
+        assert not slide.stamps.changed()
         with (tmp_path / "a" / "Data0000.dat").open("ab") as stream:
             stream.write(b"more")
-        assert slide.changed()
+        assert slide.stamps.changed()
         assert info_of(path).fingerprint != slide.info.fingerprint
 
 
@@ -138,7 +138,7 @@ def test_a_store_from_a_newer_wsisr_says_so(tmp_path):
 @both_versions
 def test_a_chunk_missing_from_wsisrs_own_zarr_is_a_corrupt_tile(tmp_path, version):
     path = files.own_zarr(tmp_path / "a.zarr", PIXELS, {"kind": "output", "icc": None}, version=version)
-    omezarr.chunk_path(path, 0, 2, 1, version).unlink()
+    (path / ("0/0/1/2" if version == "0.4" else "0/c/0/1/2")).unlink()
     with pytest.raises(CorruptTileError, match="missing") as caught:
         read_all(path)
     assert caught.value.region == Region(128, 64, 64, 64)
@@ -157,7 +157,7 @@ def test_other_peoples_ome_zarr_is_read(tmp_path, array, axes, options):
     path = files.foreign_zarr(tmp_path / "a.zarr", array, axes, **options)
     other = files.foreign_zarr(tmp_path / "b.zarr", array // 2, axes, **options)
     assert np.array_equal(read_all(path), PIXELS)
-    assert (info_of(path).mpp, info_of(path).tile) == ((0.25, 0.25), (64, 64))
+    assert (info_of(path).mpp, info_of(path).source_chunk) == ((0.25, 0.25), (64, 64))
     assert info_of(path).fingerprint != info_of(other).fingerprint
     assert omezarr.read_attributes(path) is None
 

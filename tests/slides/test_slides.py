@@ -16,10 +16,10 @@ from slide_files import distance, info_of, read_all, texture
 from wsisr.errors import SlideError
 from wsisr.geometry import Region
 from wsisr.slides import open_slide
-from wsisr.slides.base import mirrored
 from wsisr.slides.colour import to_srgb
 from wsisr.slides.files import fingerprint
-from wsisr.slides.tissue import sample_tissue
+from wsisr.slides.regions import mirrored
+from wsisr.slides.tissue import TissueMap
 
 PIXELS = texture(192, 128)
 
@@ -88,7 +88,7 @@ def test_an_error_stays_one_printable_line_whatever_the_name(tmp_path):
     assert str(caught.value).isprintable()
 
 
-@pytest.mark.filterwarnings("ignore:::pydicom.valuerep")  # pytest resets the filter that wsisr sets.
+@pytest.mark.filterwarnings("ignore:::pydicom")
 @pytest.mark.parametrize("ending", SINGLE_FILES)
 def test_a_truncated_file_never_gives_wrong_pixels_and_damage_never_a_traceback(tmp_path, ending, capfd):
     whole = read_all(path := SINGLE_FILES[ending](tmp_path / f"a.{ending}", PIXELS))
@@ -110,7 +110,7 @@ def test_a_truncated_file_never_gives_wrong_pixels_and_damage_never_a_traceback(
 
 
 def test_describing_a_slide_imports_nothing_heavy_and_prints_nothing(tmp_path):
-    paths = [str(BUILDERS[ending](tmp_path / f"a.{ending}", PIXELS)) for ending in ("svs", "zarr", "png")]
+    paths = [str(BUILDERS[ending](tmp_path / f"a.{ending}", PIXELS)) for ending in ("svs", "tif")]
     script = (
         "import sys; from wsisr.slides import open_slide; [open_slide(path) for path in sys.argv[1:]];"
         "print(sorted({'torch', 'zarr', 'pyvips', 'pydicom', 'scipy'} & set(sys.modules)))"
@@ -129,9 +129,9 @@ def test_a_file_that_is_touched_replaced_or_removed_has_changed(tmp_path):
     for change in (lambda: os.utime(path, (1, 1)), lambda: twin.replace(path), path.unlink):
         shutil.copy2(files.tiff(path, PIXELS), twin)
         with open_slide(path) as slide:
-            assert not slide.changed()
+            assert not slide.stamps.changed()
             change()
-            assert slide.changed()
+            assert slide.stamps.changed()
 
 
 def test_outside_its_bounds_a_slide_of_any_size_is_mirrored():
@@ -184,9 +184,13 @@ def test_samples_lie_on_tissue_apart_from_each_other_and_follow_the_seed(tmp_pat
     pixels = np.full((700, 900, 3), 243, np.uint8)
     pixels[:100], pixels[300:600, 500:800] = 0, texture(300, 300)
     with open_slide(files.tiff(tmp_path / "a.tif", pixels)) as slide:
-        regions = sample_tissue(slide, 64, 12, seed=1)
-        assert regions == sample_tissue(slide, 64, 12, seed=1) != sample_tissue(slide, 64, 12, seed=2)
-        crowded = sample_tissue(slide, 64, 200, seed=1)
+        regions = TissueMap.of(slide).sample(64, 12, seed=1)
+        assert (
+            regions
+            == TissueMap.of(slide).sample(64, 12, seed=1)
+            != TissueMap.of(slide).sample(64, 12, seed=2)
+        )
+        crowded = TissueMap.of(slide).sample(64, 200, seed=1)
     tissue = Region(500, 300, 300, 300)
     assert len(regions) == 12 and all(region.clipped(tissue).area >= 64 * 32 for region in regions)
     assert not any(a.clipped(b).area for a, b in combinations(regions, 2))
@@ -195,6 +199,6 @@ def test_samples_lie_on_tissue_apart_from_each_other_and_follow_the_seed(tmp_pat
 
 def test_a_blank_or_tiny_slide_is_sampled_anyway(tmp_path):
     with open_slide(files.tiff(tmp_path / "a.tif", np.full((20, 300, 3), 255, np.uint8))) as slide:
-        regions = sample_tissue(slide, 64, 9, seed=0)
+        regions = TissueMap.of(slide).sample(64, 9, seed=0)
     assert len(regions) == 9
     assert all(region.size == (64, 20) and slide.bounds.contains(region) for region in regions)

@@ -38,7 +38,7 @@ def test_lossless_tiffs_give_their_exact_pixels(path, compression, tile, planar)
     with open_slide(path) as slide:
         assert np.array_equal(slide.read(slide.bounds), PIXELS)
         assert np.array_equal(slide.read(Region(61, 13, 70, 55)), PIXELS[13:68, 61:131])
-        assert slide.info.tile == ((64, 64) if tile else (200, 16))
+        assert slide.info.source_chunk == ((64, 64) if tile else (200, 16))
         assert slide.info.degradation == Degradation()
 
 
@@ -93,7 +93,7 @@ def test_one_uncompressed_strip_is_read_in_pieces(path, planar):
     pixels = texture(2100, 140)
     deep = (pixels.transpose(2, 0, 1) if planar else pixels).astype(np.uint16) * 257
     files.tiff(path, deep, tile=None, rowsperstrip=140, byteorder=">", planarconfig=1 + planar)
-    assert info_of(path).tile.area < 2100 * 140
+    assert info_of(path).source_chunk.area < 2100 * 140
     assert np.array_equal(read_all(path), pixels)
 
 

@@ -17,7 +17,6 @@ from wsisr.data.simulation.scanner import Scanner
 from wsisr.errors import DataError, ModelError, OutputError, UsageError
 from wsisr.evaluation.metrics import psnr
 from wsisr.models.checkpoint import WEIGHTS, read_checkpoint
-from wsisr.models.settings import from_table
 from wsisr.training import loop
 from wsisr.training.recipe import Training, read_recipe
 
@@ -162,7 +161,7 @@ def test_the_linear_filter_is_fitted_by_least_squares(data, tmp_path, monkeypatc
 def test_validation_is_split_by_slide(data):
     training, held_out = load_corpus(data, None, 0, print)
     assert (len(training), len(held_out)) == (2, 1)
-    assert held_out[0].name not in {source.name for source in training}
+    assert held_out[0].name not in {sample.name for sample in training}
 
 
 @pytest.mark.parametrize("protocol", ["bicubic", "blur"])
@@ -204,7 +203,7 @@ class TestRecipes:
             written = read_recipe(finish if finish.exists() else path.with_suffix(".toml"))
             card = read_checkpoint(path).card
             assert card.settings == written.settings
-            assert from_table(Training, card.provenance["training"]) == written.training
+            assert Training.parse(card.provenance["training"]) == written.training
 
     def test_one_saved_on_windows_reads_the_same(self, tmp_path):
         text = (WEIGHTS / "star-rl.toml").read_text()
@@ -215,7 +214,7 @@ class TestRecipes:
         ("model", "said"),
         [
             ("widht = 3", "widht"),
-            ('width = "wide"', "whole number"),
+            ('width = "wide"', "`int`, got `str` - at `width`"),
             ("width = 99999", "1 to 256"),
             ("width =", "line 3"),
         ],

@@ -20,9 +20,10 @@ import wsisr
 from slide_files import distance
 from support import ROOT, levels, tissue
 from wsisr.geometry import Size
-from wsisr.writing.formats.base import ImageSpec, TileEntry
+from wsisr.slides.pyramid import halved
+from wsisr.writing.formats.base import ChunkEntry, ImageSpec, Storage
+from wsisr.writing.formats.ome_tiff.format import OmeTiff
 from wsisr.writing.formats.ome_tiff.writer import TiffWriter
-from wsisr.writing.pyramid import halved
 
 SHAPES = [(1102, 1402), (551, 701), (276, 351)]
 NAME = "é [1] out.ome.tiff"
@@ -131,12 +132,10 @@ def test_ome_zarr_passes_an_outside_validator(source, tmp_path, version):
 
 
 def test_tiles_past_4_gib_are_found(out):
-    from wsisr.writing.formats.codecs import encode
-
     tile = tissue(512, 512)
-    data = encode(tile, "deflate", None)
-    hole, entry = TileEntry(0, 0, 0, 5 << 30), TileEntry(0, 0, 0, len(data))
-    writer = TiffWriter(out, ImageSpec(Size(512, 512), None, None, "deflate", None, "tiff", {}), [hole])
+    data = OmeTiff().encode(tile, storage := Storage("tiff", "deflate"))
+    hole, entry = ChunkEntry(0, 0, 0, 5 << 30), ChunkEntry(0, 0, 0, len(data))
+    writer = TiffWriter(out, ImageSpec(Size(512, 512), None, None, storage, {}), [hole])
     writer.add(entry, data)
     writer.finish([hole, entry])
     writer.close()

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wsisr.batch.jobs import Job, Result
+from wsisr.batch.jobs import Job
 from wsisr.batch.supervisor import Supervisor
 from wsisr.errors import UsageError, WsisrError
-from wsisr.records import SHIPPED
+from wsisr.models.registry import SHIPPED
+from wsisr.writing.results import Result, unwatched
 
 CONNECT_SECONDS = 15
 
@@ -26,7 +26,6 @@ def run_on_cluster(jobs: Sequence[Job], address: str) -> Iterator[Result]:
         from distributed import Client, as_completed
     except ImportError as error:
         raise UsageError("--scheduler needs Dask: install wsisr with its `cluster` extra") from error
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -50,9 +49,9 @@ def run_on_cluster(jobs: Sequence[Job], address: str) -> Iterator[Result]:
 
 def _portable(job: Job) -> Job:
     """Workers have other working directories."""
-    options = job.options
-    model = options.model if options.model in SHIPPED else Path(options.model).absolute()
-    options = replace(options, model=model, store=options.store and Path(options.store).absolute())
+    pixels, store = job.options.pixels, job.options.store
+    model = pixels.model if pixels.model in SHIPPED else Path(pixels.model).absolute()
+    options = replace(job.options, pixels=replace(pixels, model=model), store=store and store.absolute())
     return replace(job, input=job.input.absolute(), output=job.output.absolute(), options=options)
 
 
@@ -65,7 +64,7 @@ def _run_remote(job: Job, batch: str, slots: dict[str, int]) -> Result:
                 _supervisors.popitem()[1].close()
             _supervisors[batch] = Supervisor(job.options, slots.get(get_worker().address, len(slots)))
         try:
-            (result,) = _supervisors[batch].run([job], lambda _: None)
+            (result,) = _supervisors[batch].run([job], unwatched)
         except UsageError:
             _supervisors.pop(batch).close()
             raise

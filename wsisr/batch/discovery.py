@@ -10,14 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from wsisr import omezarr
-from wsisr.records import PARTIAL_SUFFIX, SIGNATURE
+from wsisr.records import PARTIAL_SUFFIX
 from wsisr.slides import kinds
-from wsisr.slides.failures import silence, slide_error
-from wsisr.slides.kinds import Kind
+from wsisr.slides.failures import slide_error
+from wsisr.slides.kinds import FileKind
 from wsisr.slides.sets import Sets
-
-silence("tifffile")
+from wsisr.writing.finished import is_store, written_by_wsisr
 
 _OUTPUT = "an output of wsisr"
 _UNFINISHED = "unfinished work of wsisr"
@@ -74,7 +72,7 @@ class _Search:
                 yield Found(path, Path(path.name), passed_over=_UNFINISHED)
                 return
             path = self._sets.enclosing(path) or self._sets.main_file(path)
-            is_folder = kinds.identify(path) is Kind.FOLDER
+            is_folder = _is_plain_folder(path)
         except (OSError, ValueError) as error:
             yield Found(path, Path(path.name), error=str(slide_error(path, error)))
             return
@@ -103,7 +101,7 @@ class _Search:
                 if entry.name.endswith(PARTIAL_SUFFIX):
                     verdicts[entry] = _Verdict(_UNFINISHED)
                     continue
-                if kinds.identify(entry) is Kind.FOLDER and not kinds.mirax_file(entry):
+                if _is_plain_folder(entry) and not kinds.mirax_file(entry):
                     if _SYSTEM_FOLDER.fullmatch(entry.name):
                         verdicts[entry] = _Verdict("a hidden or system folder; it is searched if it is named")
                     else:
@@ -133,22 +131,28 @@ class _Search:
     def _judge(self, path: Path, *, named: bool) -> _Verdict:
         try:
             kind = kinds.identify(path)
-            if path.name.startswith("._") and kind in (Kind.OTHER, Kind.UNREADABLE, Kind.VENDOR):
+            if path.name.startswith("._") and kind in (FileKind.OTHER, FileKind.UNREADABLE, FileKind.VENDOR):
                 return _Verdict("macOS metadata (AppleDouble)")
-            if kind is Kind.DICOM and (aside := self._sets.aside(path)):
+            if kind is FileKind.DICOM and (aside := self._sets.aside(path)):
                 return _Verdict(aside)
         except OSError as error:
             return _Verdict(error=str(slide_error(path, error)))
-        if kind is Kind.OTHER:
-            return _Verdict("not an image" if path.is_file() else "not a regular file")
-        if kind is Kind.TIFF:
-            return _judge_tiff(path)
-        if kind is Kind.ZARR and (own := omezarr.read_attributes(path)):
-            if own.get("kind") == "output":
+        if written_by_wsisr(path):
+            if not is_store(path):
                 return _Verdict(_OUTPUT)
             return _Verdict(None if named else "a store that wsisr kept; it runs if it is named")
-        picture = kind in (Kind.PICTURE, Kind.UNREADABLE) and path.suffix.lower() not in kinds.SCAN_ENDINGS
+        if kind is FileKind.OTHER:
+            return _Verdict("not an image" if path.is_file() else "not a regular file")
+        if kind is FileKind.TIFF:
+            return _judge_tiff(path)
+        picture = (
+            kind in (FileKind.PICTURE, FileKind.UNREADABLE) and path.suffix.lower() not in kinds.SCAN_ENDINGS
+        )
         return _Verdict(picture=picture, scan=not picture)
+
+
+def _is_plain_folder(path: Path) -> bool:
+    return kinds.identify(path) is FileKind.FOLDER and not written_by_wsisr(path)
 
 
 def _judge_tiff(path: Path) -> _Verdict:
@@ -156,8 +160,6 @@ def _judge_tiff(path: Path) -> _Verdict:
 
     with suppress(Exception), TiffFile(path) as tiff:  # A damaged one fails, with its cause, when it is run.
         page = tiff.pages.first
-        if page.software.startswith(SIGNATURE):
-            return _Verdict(_OUTPUT)
         plain = not (page.is_tiled or page.is_ome) and path.suffix.lower() in kinds.TIFF_ENDINGS
         small = plain and page.imagewidth * page.imagelength <= _LARGEST_PICTURE
         return _Verdict(small_tiff=small, scan=not small)

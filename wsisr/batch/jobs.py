@@ -1,54 +1,48 @@
-"""One slide's job and its result: the plain values that cross between processes."""
+"""One slide's job: the plain values that cross between processes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any
 
-from wsisr.batch.options import Options
-from wsisr.geometry import Region, Size
-from wsisr.records import PixelSize
+from wsisr.batch.naming import check_store
+from wsisr.errors import UsageError
+from wsisr.options import converted
+from wsisr.upscaled.options import PixelOptions
+from wsisr.writing.options import WriteOptions
+
+
+@dataclass(frozen=True)
+class JobOptions:
+    pixels: PixelOptions
+    writing: WriteOptions
+    store: Path | None = None
+    """Where the source's own pixels are kept as well."""
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> JobOptions:
+        """From the arguments of a function of the API."""
+        pixels, writing, store = (
+            PixelOptions.among(arguments),
+            WriteOptions.among(arguments),
+            arguments.get("store"),
+        )
+        if not store:
+            return cls(pixels, writing)
+        if pixels.fill_corrupt:
+            raise UsageError("a kept store stands for its source, so it cannot be made with --fill-corrupt")
+        return cls(pixels, writing, check_store(Path(converted("store", store, os.fspath, "a path"))))
 
 
 @dataclass(frozen=True)
 class Job:
     input: Path
     output: Path
-    options: Options
+    options: JobOptions
     in_folder: bool = False
     """Whether wsisr named the output, in which case it never replaces another source's."""
     only_tile: bool = False
     """Whether the output is a store of the source's own pixels."""
-
-
-@dataclass(frozen=True)
-class Result:
-    input: Path
-    output: Path | None
-    status: Literal["done", "skipped", "failed", "planned"]
-    seconds: float = 0.0
-    error: str | None = None
-    size: Size | None = None
-    mpp: PixelSize | None = None
-    bytes_needed: int | None = None
-    """A dry run's estimate."""
-    stops: dict[str, int] = field(default_factory=dict)
-    """How many tiles ended for each reason."""
-    filled: tuple[Region, ...] = ()
-    """Corrupt tiles that were made white, in input pixels."""
-    notices: tuple[str, ...] = ()
-    stages: dict[str, float] = field(default_factory=dict)
-    """Seconds in each stage, summed over threads."""
-
-
-class Advance(NamedTuple):
-    """How far a slide has come, in output pixels."""
-
-    output: Path
-    done: int
-    total: int
-
-
-Watcher = Callable[[Advance], None]

@@ -2,80 +2,101 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
-from wsisr.batch.jobs import Job, Result, Watcher
-from wsisr.batch.naming import as_paths, check_store, in_shard, is_single_output, name_in_folder
-from wsisr.batch.options import Options
+from wsisr.batch.jobs import Job, JobOptions
+from wsisr.batch.naming import in_shard, is_single_output, name_in_folder
 from wsisr.batch.supervisor import Supervisor
 from wsisr.errors import OutputError, SlideError, UsageError
+from wsisr.options import check_choice
+from wsisr.writing.formats.registry import FORMATS, STORE_FORMAT, format_named
+from wsisr.writing.results import OnProgress, Result
 
 if TYPE_CHECKING:
     from wsisr.batch.discovery import Found
 
-FORMATS = ("ome.tiff", "ome.zarr")
+UNREAD = (
+    "wsisr.upscale_batch did nothing, because its results were never taken; loop over them, or use list()"
+)
 
 
-def upscale_batch(
-    inputs: str | Path | Iterable[str | Path],
-    output: str | Path,
-    *,
-    format: str = FORMATS[0],
-    shard: tuple[int, int] | None = None,
-    scheduler: str | None = None,
-    watch: Watcher = lambda _: None,
-    notify: Callable[[str], None] = lambda _: None,
-    counted: Callable[[int], None] = lambda _: None,
-    **options: Any,
-) -> Generator[Result, None, None]:
-    """Upscales every slide among `inputs`, and yields each result as it comes, failures too.
+@dataclass(frozen=True)
+class Batch:
+    inputs: Sequence[Path]
+    output: Path
+    options: JobOptions
+    format: str
+    shard: tuple[int, int] | None
 
-    `notify` hears what is passed over, and `counted` how many results there will be.
-    """
-    settings, output = Options(**options), Path(output)
-    single = is_single_output(output)
-    if format not in FORMATS:
-        raise UsageError(f"the format must be {' or '.join(FORMATS)}, not {format!r}")
-    if shard and not (shard[1] > 0 and 0 <= shard[0] <= shard[1]):
-        raise UsageError(f"there is no shard {shard[0]} of {shard[1]}")
-    if not single and output.exists() and not output.is_dir():
-        raise OutputError(f"{output} is a file, not a folder")
-    with ExitStack() as stack:
-        local = None if scheduler else stack.enter_context(closing(Supervisor(settings)))
+    def __post_init__(self) -> None:
+        check_choice("the format", self.format, FORMATS)
+        if self.shard and not (self.shard[1] > 0 and 0 <= self.shard[0] <= self.shard[1]):
+            raise UsageError(f"there is no shard {self.shard[0]} of {self.shard[1]}")
+
+    def start(
+        self,
+        scheduler: str | None,
+        watch: OnProgress,
+        notify: Callable[[str], None],
+        counted: Callable[[int], None],
+    ) -> Generator[Result, None, None]:
+        """Raises at once whatever is wrong with the batch as a whole."""
+
+        def results() -> Generator[Result | None, None, None]:
+            with ExitStack() as stack:
+                local = None if scheduler else stack.enter_context(closing(Supervisor(self.options)))
+                jobs, failures = self._jobs(notify)
+                counted(len(jobs) + len(failures))
+                try:
+                    yield None
+                except GeneratorExit:
+                    warnings.warn(UNREAD, RuntimeWarning, stacklevel=2)
+                    raise
+                yield from failures
+                if local:
+                    yield from local.run(jobs, watch)
+                elif scheduler:
+                    from wsisr.batch.cluster import run_on_cluster
+
+                    yield from run_on_cluster(jobs, scheduler)
+
+        next(checked := results())
+        return cast("Generator[Result, None, None]", checked)
+
+    def _jobs(self, notify: Callable[[str], None]) -> tuple[list[Job], list[Result]]:
+        """And a result for each input that cannot even be looked at."""
         from wsisr.models.checkpoint import read_checkpoint
 
-        read_checkpoint(settings.model)
-        slides = _slides(as_paths(inputs), single, notify)
-        slides = [found for found in slides if not shard or in_shard(found.relative, *shard)]
-        counted(len(slides))
-        yield from (Result(found.path, None, "failed", error=found.error) for found in slides if found.error)
+        single = is_single_output(self.output)
+        if not single and self.output.exists() and not self.output.is_dir():
+            raise OutputError(f"{self.output} is a file, not a folder")
+        read_checkpoint(self.options.pixels.model)
+        slides = _slides(self.inputs, single, notify)
+        slides = [found for found in slides if not self.shard or in_shard(found.relative, *self.shard)]
         jobs = [
-            Job(found.path, output, settings) if single else _in_folder(found, output, format, settings)
+            Job(found.path, self.output, self.options) if single else self._in_folder(found)
             for found in slides
             if not found.error
         ]
-        if local:
-            yield from local.run(jobs, watch)
-        elif scheduler:
-            from wsisr.batch.cluster import run_on_cluster
+        return jobs, [
+            Result(found.path, None, "failed", error=found.error) for found in slides if found.error
+        ]
 
-            yield from run_on_cluster(jobs, scheduler)
-
-
-def tile(source: str | Path, store: str | Path, *, watch: Watcher = lambda _: None, **options: Any) -> Result:
-    """Keeps a slide's pixels, losslessly, as an OME-Zarr that stands for it."""
-    settings = Options(model="bicubic", **options)
-    with closing(Supervisor(settings)) as supervisor:
-        (result,) = supervisor.run(
-            [Job(Path(source), check_store(Path(store)), settings, only_tile=True)], watch
+    def _in_folder(self, found: Found) -> Job:
+        options = self.options
+        name = name_in_folder(found.path, found.relative, options.pixels.scan)
+        if options.store:
+            options = replace(
+                options, store=options.store / f"{name}.store{format_named(STORE_FORMAT).endings[0]}"
+            )
+        return Job(
+            found.path, self.output / f"{name}{format_named(self.format).endings[0]}", options, in_folder=True
         )
-    if result.error:
-        raise SlideError(result.error)
-    return result
 
 
 def _slides(inputs: Sequence[Path], single: bool, notify: Callable[[str], None]) -> list[Found]:
@@ -97,10 +118,3 @@ def _slides(inputs: Sequence[Path], single: bool, notify: Callable[[str], None])
     if not slides and (single or any(path.is_dir() for path in inputs)):
         raise SlideError(f"no slides were found in {', '.join(map(str, inputs))}")
     return slides
-
-
-def _in_folder(found: Found, folder: Path, ending: str, options: Options) -> Job:
-    name = name_in_folder(found.path, found.relative, options.scan)
-    if options.store:
-        options = replace(options, store=Path(options.store) / f"{name}.store.ome.zarr")
-    return Job(found.path, folder / f"{name}.{ending}", options, in_folder=True)

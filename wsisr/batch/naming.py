@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from wsisr.errors import UsageError
+from wsisr.writing.formats.registry import DEFAULT_FORMAT, STORE_FORMAT, all_formats, format_named, format_of
 
-_SINGLE = re.compile(r"\.ome\.(tiff?|zarr)$", re.IGNORECASE)
 _OTHER_IMAGE = re.compile(
     r"(\.ome)?\.(tiff?|btf|tf[28]|zarr|png|jpe?g|jp2|jxl|webp|bmp|gif|svs|ndpi|mrxs|scn|dcm|czi|dzi)$",
     re.IGNORECASE,
@@ -20,25 +20,30 @@ _LONGEST_STEM = 200
 
 def is_single_output(output: Path) -> bool:
     """Whether `output` names one image rather than a folder."""
-    if _SINGLE.search(output.name):
+    if format_of(output).ending_of(output):
         return True
     if (ending := _OTHER_IMAGE.search(output.name)) is not None:
-        right = ".ome.zarr" if ending[2].lower() == "zarr" else ".ome.tiff"
+        right = format_named(STORE_FORMAT if ending[2].lower() == "zarr" else DEFAULT_FORMAT).endings[0]
+        titles = " or ".join(each.title for each in all_formats())
         raise UsageError(
-            f"wsisr writes OME-TIFF or OME-Zarr, not {ending[0]}; try {output.name[: ending.start()]}{right}"
+            f"wsisr writes {titles}, not {ending[0]}; try {output.name[: ending.start()]}{right}"
         )
     return False
 
 
 def check_single_output(output: Path) -> Path:
     if not is_single_output(output):
-        raise UsageError(f"{output} must end in .ome.tiff, .ome.tif or .ome.zarr")
+        *others, last = (ending for each in all_formats() for ending in each.endings)
+        raise UsageError(f"{output} must end in {', '.join(others)} or {last}")
     return output
 
 
 def check_store(store: Path) -> Path:
-    if (ending := _OTHER_IMAGE.search(store.name)) and ending[2].lower() != "zarr":
-        raise UsageError(f"a store is OME-Zarr, not {ending[0]}; try {store.name[: ending.start()]}.ome.zarr")
+    wanted, other = format_named(STORE_FORMAT), _OTHER_IMAGE.search(store.name)
+    ending = other[0] if other else format_of(store).ending_of(store)
+    if ending and not ending.lower().endswith(".zarr"):
+        better = store.name[: -len(ending)] + wanted.endings[0]
+        raise UsageError(f"a store is {wanted.title}, not {ending}; try {better}")
     return store
 
 

@@ -16,9 +16,9 @@ from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from wsisr.batch.jobs import Advance, Job, Result, Watcher
-from wsisr.batch.options import Options
+from wsisr.batch.jobs import Job, JobOptions
 from wsisr.errors import WsisrError
+from wsisr.writing.results import Advance, OnProgress, Result
 
 OVERLAP = 3
 """Slides under way at once, so that the threads stay busy while one opens or finishes."""
@@ -34,7 +34,7 @@ _ENVIRONMENT = {
 
 
 class Worker:
-    def __init__(self, options: Options, slot: int) -> None:
+    def __init__(self, options: JobOptions, slot: int) -> None:
         self._noise = tempfile.TemporaryFile()  # noqa: SIM115
         command = [sys.executable, "-P", "-m", "wsisr.batch.worker"]
         pipe = subprocess.PIPE
@@ -81,12 +81,12 @@ class Worker:
 
 
 class Supervisor:
-    def __init__(self, options: Options, slot: int = 0) -> None:
+    def __init__(self, options: JobOptions, slot: int = 0) -> None:
         """The worker starts at once, to be ready by the time the jobs are."""
         self.options, self._slot = options, slot
         self._worker = Worker(options, slot)
 
-    def run(self, jobs: Iterable[Job], watch: Watcher) -> Iterator[Result]:
+    def run(self, jobs: Iterable[Job], watch: OnProgress) -> Iterator[Result]:
         """Results come as slides finish. After a crash, those that were under way are tried one by one."""
         waiting, suspects = deque(jobs), deque[Job]()
         running: dict[Path | None, tuple[Job, float]] = {}

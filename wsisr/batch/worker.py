@@ -9,11 +9,13 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
-from wsisr.batch.engine import Engine
-from wsisr.batch.jobs import Job, Result
-from wsisr.batch.run import run
+from wsisr.batch.jobs import Job
+from wsisr.batch.quiet import quiet_libraries
+from wsisr.batch.run import Runner
 from wsisr.errors import UsageError, WsisrError
+from wsisr.writing.results import Result
 
 
 def main() -> None:
@@ -27,10 +29,10 @@ def main() -> None:
             pickle.dump(message, replies)
             replies.flush()
 
-    def attempt(job: Job, engine: Engine) -> None:
+    def attempt(job: Job, runner: Runner) -> None:
         started = time.monotonic()
         try:
-            reply(run(job, engine, reply))
+            reply(runner.run(job, reply))
         except UsageError as error:
             reply(error)
         except BaseException as error:  # Whatever went wrong, the batch goes on.
@@ -41,15 +43,12 @@ def main() -> None:
             )
             reply(Result(job.input, job.output, "failed", time.monotonic() - started, cause))
 
-    try:
+    with quiet_libraries(), suppress(EOFError):
         options, slot, overlap = pickle.load(requests)
-        engine, slides = Engine(options, slot), ThreadPoolExecutor(overlap, "slide")
+        runner, slides = Runner(options, slot), ThreadPoolExecutor(overlap, "slide")
         while True:
-            slides.submit(attempt, pickle.load(requests), engine)
-    except (
-        EOFError
-    ):  # The parent has gone, however that came about. The journal makes any moment safe to stop.
-        os._exit(0)
+            slides.submit(attempt, pickle.load(requests), runner)
+    os._exit(0)  # The parent has gone, however that came about. The journal makes any moment safe to stop.
 
 
 if __name__ == "__main__":

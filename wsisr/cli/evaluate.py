@@ -13,7 +13,8 @@ import click
 import wsisr
 from wsisr.cli import options, terminal
 from wsisr.errors import OutputError, naming
-from wsisr.records import DEFAULT_MODEL, DEFAULT_PROTOCOL
+from wsisr.models.registry import DEFAULT_MODEL
+from wsisr.records import DEFAULT_PROTOCOL
 
 if TYPE_CHECKING:
     from wsisr.evaluation.scoring import Score

@@ -29,6 +29,7 @@ def info(source: Path, scan: int | None, as_json: bool) -> None:
         made = asdict(read_provenance(source))
     if as_json:
         facts = {**asdict(found), **found.size._asdict(), "icc": found.icc is not None}
+        facts["tile"] = facts.pop("source_chunk")
         terminal.result_json({"input": str(source), **facts, "provenance": made or None})
         return
     coding = {"rgb": "RGB", "ycbcr": "full chroma", "subsampled": "subsampled chroma"}[loss.coding]
@@ -37,7 +38,8 @@ def info(source: Path, scan: int | None, as_json: bool) -> None:
             ("format", found.format),
             ("size", f"{found.size} pixels"),
             ("pixel size", found.mpp or "unknown"),
-            ("tiles", found.tile),
+            ("objective", f"{found.objective_power:g}×" if found.objective_power else "unknown"),
+            ("tiles", found.source_chunk),
             (
                 "compression",
                 "lossless" if loss == Degradation() else f"like JPEG quality {loss.quality:g}, {coding}",

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
-
 import click
+import msgspec
 
 from wsisr.cli import options, terminal
-from wsisr.records import DEFAULT_MODEL, SHIPPED
+from wsisr.models.registry import DEFAULT_MODEL, SHIPPED
 
 
 @click.command()
@@ -22,7 +21,7 @@ def models(checkpoints: tuple[str, ...], as_json: bool) -> None:
         checkpoint = read_checkpoint(name)
         card = checkpoint.card
         if as_json:
-            terminal.result_json({"name": name, "sha256": checkpoint.sha256, **asdict(card)})
+            terminal.result_json({"name": name, "sha256": checkpoint.sha256, **msgspec.to_builtins(card)})
         about = SHIPPED.get(
             name, f"Trained on {'real pairs of scans' if card.real_pairs else 'degraded images'}"
         )

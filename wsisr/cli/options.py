@@ -7,8 +7,10 @@ from typing import Any
 
 import click
 
-from wsisr.batch.options import ZARR_VERSIONS, Options
+from wsisr import omezarr
 from wsisr.records import SCALES
+from wsisr.upscaled.options import PixelOptions
+from wsisr.writing.options import WriteOptions
 
 PATH = click.Path(path_type=Path, readable=False)
 SCALE = click.Choice(SCALES)
@@ -32,7 +34,7 @@ class Numbers(click.ParamType[tuple[int, ...]]):
         return tuple(map(int, parts))
 
 
-device = click.option("--device", default=Options.device, help="auto, cpu, cuda or cuda:N.")
+device = click.option("--device", default=PixelOptions.device, help="auto, cpu, cuda or cuda:N.")
 threads = click.option("--threads", type=int, help="CPU threads.  [default: the CPUs allotted to this job]")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print results as JSON, one object a line.")
 scan = click.option(
@@ -43,12 +45,15 @@ patches = click.option(
 )
 threshold = click.option(
     "--threshold",
-    default=Options.threshold,
+    default=PixelOptions.threshold,
     help="Work goes on while tpM's probability is at least this; 0 turns tpM off.",
 )
 quiet = click.option("-q", "--quiet", is_flag=True, help="Print only errors, warnings and --json.")
 mpp = click.option("--mpp", type=float, help="The input's µm per pixel, in place of the file's.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
 zarr_version = click.option(
-    "--zarr-version", type=click.Choice(ZARR_VERSIONS), default=Options.zarr_version, help="Of OME-Zarr."
+    "--zarr-version",
+    type=click.Choice(omezarr.VERSIONS),
+    default=WriteOptions.zarr_version,
+    help="Of OME-Zarr.",
 )

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wsisr.batch.jobs import Advance, Result
 from wsisr.cli import terminal
+from wsisr.writing.results import Advance, Result
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from wsisr.batch.quiet import quiet_libraries
 from wsisr.errors import UsageError, WsisrError
 
 if TYPE_CHECKING:
@@ -25,7 +26,8 @@ class Commands(click.Group):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         try:
-            return super().invoke(ctx)
+            with quiet_libraries():
+                return super().invoke(ctx)
         except WsisrError as error:
             say(f"Error: {error}")
             ctx.exit(2 if isinstance(error, UsageError) else 1)

@@ -14,10 +14,12 @@ from typing import Any
 import click
 
 import wsisr
-from wsisr.batch.many import FORMATS
-from wsisr.batch.options import COMPRESSIONS, PRECISIONS, Options
 from wsisr.cli import options, results, terminal
-from wsisr.records import BEYOND_LIGHT, SHIPPED
+from wsisr.models.registry import SHIPPED
+from wsisr.records import BEYOND_LIGHT
+from wsisr.upscaled.options import PRECISIONS, PixelOptions
+from wsisr.writing.formats.registry import DEFAULT_FORMAT, FORMATS
+from wsisr.writing.options import COMPRESSIONS, WriteOptions
 
 
 @click.command()
@@ -25,7 +27,7 @@ from wsisr.records import BEYOND_LIGHT, SHIPPED
 @click.option(
     "-o", "--output", type=options.PATH, required=True, help="NAME.ome.tiff, NAME.ome.zarr or a folder."
 )
-@click.option("--model", default=Options.model, help=f"{', '.join(SHIPPED)}, or a checkpoint.")
+@click.option("--model", default=PixelOptions.model, help=f"{', '.join(SHIPPED)}, or a checkpoint.")
 @click.option("--scale", type=options.SCALE, help="[default: 2]")
 @click.option(
     "--target-mpp", type=float, help="Pick the scale that gives this many µm per pixel, within 10%."
@@ -39,11 +41,11 @@ from wsisr.records import BEYOND_LIGHT, SHIPPED
 @options.patches
 @options.threshold
 @click.option(
-    "--compression", type=click.Choice(COMPRESSIONS), default=Options.compression, help="Of OME-TIFF."
+    "--compression", type=click.Choice(COMPRESSIONS), default=WriteOptions.compression, help="Of OME-TIFF."
 )
-@click.option("--quality", default=Options.quality, help="Of JPEG.")
+@click.option("--quality", default=WriteOptions.quality, help="Of JPEG.")
 @click.option("--srgb", is_flag=True, help="Apply the ICC profile instead of copying it.")
-@click.option("--format", type=click.Choice(FORMATS), default=FORMATS[0], help="Of outputs in a folder.")
+@click.option("--format", type=click.Choice(FORMATS), default=DEFAULT_FORMAT, help="Of outputs in a folder.")
 @options.zarr_version
 @click.option(
     "--subifds-only", is_flag=True, help="Leave out the page copies that show OpenSlide the levels."
@@ -62,7 +64,7 @@ from wsisr.records import BEYOND_LIGHT, SHIPPED
 @click.option("--scheduler", metavar="ADDRESS", help="Spread the slides over a Dask cluster.")
 @options.device
 @click.option(
-    "--precision", type=click.Choice(PRECISIONS), default=Options.precision, help="Of convolutions."
+    "--precision", type=click.Choice(PRECISIONS), default=PixelOptions.precision, help="Of convolutions."
 )
 @options.threads
 @options.as_json

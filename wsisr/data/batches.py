@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wsisr.data.samples import Source
+from wsisr.data.samples import Sample
 from wsisr.data.simulation.scanner import Scanner, restained
 from wsisr.geometry import Region
 from wsisr.models.linear_filter import stage_count
 from wsisr.models.tensors import resize, to_float, to_pixels
 from wsisr.records import SCALES, Degradation, Pixels
-from wsisr.slides.base import mirrored
+from wsisr.slides.regions import mirrored_crop
 
 SHRUNK_SHARE = 0.3
 """Of crops that are reduced by up to 2 first, for the look of a lower magnification."""
@@ -41,9 +41,9 @@ class Batch:
 class Simulated:
     scales = SCALES
 
-    def __init__(self, sources: Sequence[Source], lossless_share: float) -> None:
+    def __init__(self, samples: Sequence[Sample], lossless_share: float) -> None:
         self.lossless_share = lossless_share
-        self.images = [image for source in sources for image in source.images]
+        self.images = [image for sample in samples for image in sample.images]
         areas = np.array([image.size for image in self.images])
         self.shares = areas / areas.sum()
 
@@ -53,7 +53,7 @@ class Simulated:
             image = self.images[index]
             room = min(2, min(image.shape[:2]) / side)
             taken = int(side * rng.uniform(1, room)) if room > 1 and rng.random() < SHRUNK_SHARE else side
-            pixels = _cut(image, _place(rng, image, taken))
+            pixels = mirrored_crop(image, _place(rng, image, taken))
             if taken > side:
                 pixels = resize(torch.tensor(pixels)[None], side, side, "bicubic")[0].numpy()
             crop.numpy()[:] = _turned(pixels, int(rng.integers(8)))
@@ -62,13 +62,14 @@ class Simulated:
     def draw(self, rng: np.random.Generator, scale: int, count: int, side: int) -> Batch:
         truth, scanner = self.truths(rng, count, side * scale), Scanner.random(rng, self.lossless_share)
         sides = [side << stage for stage in range(1, stage_count(scale))]
-        between = [to_float(resize(to_pixels(truth), each, each, "bicubic")) for each in sides]
+        pixels = to_pixels(truth) if sides else truth
+        between = [to_float(resize(pixels, each, each, "bicubic")) for each in sides]
         return Batch([scanner.scan(truth, scale, rng), *between, truth], scanner.degradation)
 
 
 class Scanned:
-    def __init__(self, sources: Sequence[Source], blur: float) -> None:
-        self.ladders, self.blur = [ladder for source in sources for ladder in source.ladders], blur
+    def __init__(self, samples: Sequence[Sample], blur: float) -> None:
+        self.ladders, self.blur = [ladder for sample in samples for ladder in sample.ladders], blur
         self.scales = tuple(scale for scale in SCALES if any(scale in each.images for each in self.ladders))
 
     def draw(self, rng: np.random.Generator, scale: int, count: int, side: int) -> Batch:
@@ -83,7 +84,9 @@ class Scanned:
             # Mirrored but not transposed: a line scanner blurs one axis more than the other.
             place, turn = _place(rng, images[1], side), int(rng.integers(4))
             for stage, rung in enumerate(rungs):
-                rung.numpy()[index] = _turned(_cut(images[1 << stage], place.scaled(1 << stage)), turn)
+                rung.numpy()[index] = _turned(
+                    mirrored_crop(images[1 << stage], place.scaled(1 << stage)), turn
+                )
         stain = rng.integers(1 << 62)
         rungs = [restained(rung, np.random.default_rng(stain)) for rung in rungs]
         return Batch(rungs, replace(degradation, blur=self.blur))
@@ -93,11 +96,6 @@ def _place(rng: np.random.Generator, image: Pixels, side: int) -> Region:
     spare = (length - side for length in image.shape[:2])
     y, x = (int(rng.integers(room + 1)) if room >= 0 else room // 2 for room in spare)
     return Region(x, y, side, side)
-
-
-def _cut(image: Pixels, place: Region) -> Pixels:
-    bounds = Region(0, 0, image.shape[1], image.shape[0])
-    return mirrored(lambda region: image[region.within(bounds)], bounds, place)
 
 
 def _turned(pixels: Pixels, turn: int) -> Pixels:

@@ -6,44 +6,47 @@ from pathlib import Path
 
 import numpy as np
 
-from wsisr.data.samples import Notify, Source, Sources
+from wsisr.data.samples import Notify, Sample, Samples
 from wsisr.errors import DataError
-from wsisr.training import validation
 
 SIDE = 512
-TILES = 1000
+CROPS = 1000
 """Shared among the slides or cores."""
-TILES_EACH = 100
+CROPS_EACH = 100
 MEMORY = 1500 << 20
 HELD_OUT = 0.15
+VALIDATION_SIDE = 256
+VALIDATION_CROPS = 32
 
 
-def load_corpus(data: Path, val: Path | None, seed: int, notify: Notify) -> tuple[list[Source], list[Source]]:
-    """Training and validation sources. They are split by slide or core."""
-    sources = _load(data, SIDE, TILES, seed, notify)
+def load_corpus(data: Path, val: Path | None, seed: int, notify: Notify) -> tuple[list[Sample], list[Sample]]:
+    """Training and validation samples. They are split by slide or core."""
+    samples = _load(data, SIDE, CROPS, seed, notify)
     if val is not None:
-        held_out = _load(val, validation.SIDE, validation.TILES, seed, notify)
-        names = {Path(source.name).resolve() for source in held_out if source.images}
-        others = [source for source in sources if Path(source.name).resolve() not in names]
+        held_out = _load(val, VALIDATION_SIDE, VALIDATION_CROPS, seed, notify)
+        validated = {fingerprint for sample in held_out for fingerprint in sample.fingerprints}
+        others = [sample for sample in samples if validated.isdisjoint(sample.fingerprints)]
         if not others:
             notify("the validation files are the training files, so the validation gains will be too high")
-        return others or sources, held_out
-    if len(sources) < 2:
-        only = f"{sources[0].name} is the only usable slide or core"
+        elif shared := len(samples) - len(others):
+            notify(f"not training on {shared} of {len(samples)} slides or cores: they are validated on")
+        return others or samples, held_out
+    if len(samples) < 2:
+        only = f"{samples[0].name} is the only usable slide or core"
         raise DataError(f"{only}, and validation needs another: add one, or give --val")
-    order = np.random.default_rng(seed).permutation(len(sources))
-    count = min(validation.TILES, max(1, round(HELD_OUT * len(sources))))
-    return [sources[i] for i in sorted(order[count:])], [sources[i] for i in sorted(order[:count])]
+    order = np.random.default_rng(seed).permutation(len(samples))
+    count = min(VALIDATION_CROPS, max(1, round(HELD_OUT * len(samples))))
+    return [samples[i] for i in sorted(order[count:])], [samples[i] for i in sorted(order[:count])]
 
 
-def _load(path: Path, side: int, tiles: int, seed: int, notify: Notify) -> list[Source]:
-    found = Sources([path], notify)
-    count = min(TILES_EACH, max(1, tiles // len(found)))
-    sources, used = [], 0
-    for source in found.sample(side, count, seed, shuffled=True):
-        sources.append(source)
-        used += source.nbytes
+def _load(path: Path, side: int, crops: int, seed: int, notify: Notify) -> list[Sample]:
+    found = Samples([path], notify)
+    count = min(CROPS_EACH, max(1, crops // len(found)))
+    samples, used = [], 0
+    for sample in found.take(side, count, seed, shuffled=True):
+        samples.append(sample)
+        used += sample.nbytes
         if used > MEMORY:
-            notify(f"using {len(sources)} of {len(found)} sources, drawn at random, to keep within memory")
+            notify(f"using {len(samples)} of {len(found)} slides or cores, drawn at random, to save memory")
             break
-    return sorted(sources, key=lambda source: source.index)
+    return sorted(samples, key=lambda sample: sample.index)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from wsisr.batch.discovery import Found, discover
-from wsisr.data.registration.ladders import Core, Ladder, aligned_tiles, find_cores
+from wsisr.data.registration.cores import Core, find_cores
+from wsisr.data.registration.ladders import Ladder, aligned_crops
 from wsisr.errors import DataError, SlideError, WsisrError
 from wsisr.records import Pixels, PixelSize
 from wsisr.slides import open_slide
-from wsisr.slides.tissue import sample_tissue
+from wsisr.slides.tissue import TissueMap
 
 SMALLEST_SIDE = 64
 WHOLE_AREA = 1280 * 1280
@@ -23,11 +25,13 @@ Notify = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Source:
+class Sample:
     """One slide, image or core. It has `images` to degrade, or `ladders` of real scans."""
 
     index: int
     name: str
+    fingerprints: frozenset[str]
+    """Of the files that its pixels come from."""
     images: Sequence[Pixels] = ()
     ladders: Sequence[Ladder] = ()
     mpp: PixelSize | None = None
@@ -38,12 +42,18 @@ class Source:
         return sum(image.nbytes for image in (*self.images, *rungs))
 
 
-class Sources:
+class Samples:
     """The slides, images and cores under some paths. Whatever is left out is named to `notify`."""
 
     def __init__(self, paths: Sequence[Path], notify: Notify) -> None:
+        paths = list({os.path.realpath(path): path for path in paths}.values())
         layouts = {path: find_cores(path) if path.is_dir() else None for path in paths}
-        self._items: list[Core | Found] = [core for cores in layouts.values() for core in cores or ()]
+        self._items: list[Core | Found] = [
+            # Folders of scans often number their cores alike.
+            replace(core, name=str(path / core.name)) if len(paths) > 1 else core
+            for path, cores in layouts.items()
+            for core in cores or ()
+        ]
         seen = set()
         for found in discover(path for path, cores in layouts.items() if cores is None):
             if found.error and found.path in paths:
@@ -63,43 +73,60 @@ class Sources:
     def __len__(self) -> int:
         return len(self._items)
 
-    def sample(self, side: int, count: int, seed: int, shuffled: bool = False) -> Iterator[Source]:
-        """One source at a time, with up to `count` tiles of `side` px from a large one."""
+    def take(self, side: int, count: int, seed: int, shuffled: bool = False) -> Iterator[Sample]:
+        """One sample at a time, with up to `count` crops of `side` px from a large one."""
         order = np.random.default_rng(seed).permutation(len(self)) if shuffled else range(len(self))
-        problems: list[str] = []
+        problems: list[WsisrError] = []
         usable = False
         for index in map(int, order):
-            item, source = self._items[index], None
+            item = self._items[index]
             if isinstance(item, Core):
-                ladders, dropped = aligned_tiles(item, side=side // 2, count=count, seed=seed)
-                problems += dropped
-                source = Source(index, item.name, ladders=ladders) if ladders else None
+                sample, found = _of_core(index, item, side, count, seed)
             else:
-                try:
-                    source = _sampled(index, item, side, count, seed)
-                except WsisrError as error:
-                    problems.append(str(error))
-                    if isinstance(error, SlideError):
-                        self.unreadable.append(str(item.path))
-            # Problems wait for the first usable source, so that a useless folder gives one message.
-            usable |= source is not None
+                sample, found = _of_file(index, item, side, count, seed)
+            problems += found
+            self.unreadable += [str(each.path) for each in found if isinstance(each, SlideError)]
+            # Problems wait for the first usable sample, so that a useless folder gives one message.
+            usable |= sample is not None
             while usable and problems:
                 self._notify(f"left out: {problems.pop(0)}")
-            if source:
-                yield source
+            if sample:
+                yield sample
         if not usable:
             more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
             raise DataError(f"nothing usable: {problems[0]}{more}")
 
 
-def _sampled(index: int, found: Found, side: int, count: int, seed: int) -> Source:
-    if found.error:
-        raise SlideError(found.error)
+def _of_core(
+    index: int, core: Core, side: int, count: int, seed: int
+) -> tuple[Sample | None, list[WsisrError]]:
+    ladders, problems = aligned_crops(core, side=side // 2, count=count, seed=seed)
+    fingerprints = frozenset(fingerprint for ladder in ladders for fingerprint in ladder.fingerprints)
+    return Sample(index, core.name, fingerprints, ladders=ladders) if ladders else None, problems
+
+
+def _of_file(
+    index: int, found: Found, side: int, count: int, seed: int
+) -> tuple[Sample | None, list[WsisrError]]:
     path = found.path
-    with open_slide(path) as slide:
-        size = slide.info.size
-        if min(size) < SMALLEST_SIDE:
-            raise DataError(f"{path}: {size} is too small; each side must be {SMALLEST_SIDE} pixels or more")
-        whole = size.area <= WHOLE_AREA
-        regions = [slide.bounds] if whole else sample_tissue(slide, side, count, seed)
-        return Source(index, str(path), images=[slide.read(region) for region in regions], mpp=slide.info.mpp)
+    try:
+        if found.error:
+            raise SlideError(found.error)
+        with open_slide(path) as slide:
+            info = slide.info
+            if min(info.size) < SMALLEST_SIDE:
+                return None, [
+                    DataError(
+                        f"{path}: {info.size} is too small; each side must be {SMALLEST_SIDE} pixels or more"
+                    )
+                ]
+            regions = (
+                [slide.bounds]
+                if info.size.area <= WHOLE_AREA
+                else TissueMap.of(slide).sample(side, count, seed)
+            )
+            images = [slide.read(region) for region in regions]
+    except SlideError as error:
+        error.path = path
+        return None, [error]
+    return Sample(index, str(path), frozenset({info.fingerprint}), images=images, mpp=info.mpp), []

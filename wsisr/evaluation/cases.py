@@ -8,12 +8,12 @@ from functools import cache
 
 from PIL import Image
 
-from wsisr.data.samples import Source
+from wsisr.data.samples import Sample
 from wsisr.data.simulation.protocols import Protocol, resized
 from wsisr.models.settings import Effort
 from wsisr.records import Degradation, Pixels
 from wsisr.upscaled.model import Model
-from wsisr.upscaled.tiler import Upscaler
+from wsisr.upscaled.tiler import Tiler
 
 BORDER = 8
 
@@ -35,7 +35,7 @@ class Case:
 Method = Callable[[Case], Pixels]
 
 
-def cases_of(source: Source, scale: int, protocol: Protocol) -> list[Case]:
+def cases_of(sample: Sample, scale: int, protocol: Protocol) -> list[Case]:
     factors = [factor for factor in (2, 4) if factor < scale]
     cases = [
         Case(
@@ -44,10 +44,10 @@ def cases_of(source: Source, scale: int, protocol: Protocol) -> list[Case]:
             ladder.degradation,
             real=True,
         )
-        for ladder in source.ladders
+        for ladder in sample.ladders
         if scale in ladder.images
     ]
-    for image in source.images:
+    for image in sample.images:
         truth = image[: image.shape[0] // scale * scale, : image.shape[1] // scale * scale]
         low, degradation = protocol(truth, scale)
         cases.append(Case((low, *(resized(truth, factor / scale) for factor in factors)), truth, degradation))
@@ -69,13 +69,15 @@ def restoration(model: Model, effort: Effort, device: str, full: bool = False) -
     """The path that `wsisr upscale` takes, before output compression; with `full`, the RCNN's full mode."""
 
     @cache
-    def upscaler(scale: int, degradation: Degradation) -> Upscaler:
-        return model.upscaler(scale, degradation, effort=effort, device=device)
+    def upscaler(scale: int, degradation: Degradation) -> Tiler:
+        return model.upscaler(
+            scale, degradation, patches=effort.patches, threshold=effort.threshold, device=device
+        )
 
     def restore(case: Case) -> Pixels:
         degradation = replace(case.degradation, blur=model.card.blur) if case.real else case.degradation
         if full:
-            return model.upscale_full(case.scans, degradation)
+            return model.net.full_mode(case.scans, degradation)
         return upscaler(case.scale, degradation).upscale(case.scans[0])[0]
 
     return restore

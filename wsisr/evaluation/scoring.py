@@ -5,29 +5,29 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
-import torch
 from PIL import Image
 
 from wsisr.batch.naming import as_paths
-from wsisr.data.samples import Notify, Source, Sources
+from wsisr.data.samples import Notify, Sample, Samples
 from wsisr.data.simulation.protocols import find_protocol
 from wsisr.errors import DataError, UsageError
 from wsisr.evaluation.cases import Case, Method, cases_of, inner, interpolation, restoration
 from wsisr.evaluation.downstream import DOWNSTREAM, downstream
 from wsisr.evaluation.metrics import METRICS
 from wsisr.evaluation.statistics import interval, paired_test
-from wsisr.models.devices import torch_threads
+from wsisr.models.registry import DEFAULT_MODEL
 from wsisr.models.settings import Effort
-from wsisr.records import DEFAULT_MODEL, DEFAULT_PROTOCOL, SCALES, Pixels
-from wsisr.resources import allotted_cpus, check_resources
+from wsisr.records import DEFAULT_PROTOCOL, SCALES, Pixels
+from wsisr.resources import allotted_cpus, check_device, check_threads
+from wsisr.threads import model_threads
 from wsisr.upscaled.model import load_model
 
-TILE = 256
+CROP = 256
 FULL = " (full)"
 
 Measures = dict[str, float]
@@ -35,7 +35,7 @@ Measures = dict[str, float]
 
 @dataclass(frozen=True)
 class Score:
-    """One method's results. Means, intervals and tests are over slides, images or cores, never over tiles."""
+    """One method's results. Means, intervals and tests are over slides, images or cores, never over crops."""
 
     method: str
     protocol: str
@@ -70,9 +70,10 @@ def evaluate(
 ) -> list[Score]:
     """Real scans of several resolutions are scored as they are; anything else is degraded by `protocol`.
 
-    `metrics` limits the work to those and PSNR. `tiles` is how many are sampled from a slide.
+    `metrics` limits the work to those and PSNR. `tiles` is how many crops are sampled from a slide.
     """
-    check_resources(device, threads)
+    check_device(device)
+    check_threads(threads)
     if scale not in SCALES:
         raise UsageError(f"scale must be 2, 4 or 8, not {scale!r}")
     if unknown := set(metrics) - {*METRICS, *DOWNSTREAM}:
@@ -81,31 +82,31 @@ def evaluate(
     degrade = find_protocol(protocol)
     models = [models] if isinstance(models, str | os.PathLike) else models
     methods = _methods(models, scale, Effort(patches, threshold), device, full)
-    sources, workers = Sources(as_paths(inputs), notify), threads or allotted_cpus()
+    samples, workers = Samples(as_paths(inputs), notify), threads or allotted_cpus()
     scored: list[tuple[str, Future[dict[str, Measures]]]] = []
     kinds: set[str] = set()
 
-    def score(source: Source) -> dict[str, Measures]:
-        cases = cases_of(source, scale, degrade)
+    def score(sample: Sample) -> dict[str, Measures]:
+        cases = cases_of(sample, scale, degrade)
         return {name: _mean_measures(cases, method, names) for name, method in methods.items()}
 
-    with torch_threads(1), ThreadPoolExecutor(workers, "score", torch.set_num_threads, (1,)) as pool:
+    with model_threads(workers) as pool:
         pending: deque[Future[dict[str, Measures]]] = deque()
-        for source in sources.sample(TILE, tiles, seed):
-            if source.ladders and not any(scale in ladder.images for ladder in source.ladders):
-                notify(f"left out: {source.name} has no two scans ×{scale} apart")
+        for sample in samples.take(CROP, tiles, seed):
+            if sample.ladders and not any(scale in ladder.images for ladder in sample.ladders):
+                notify(f"left out: {sample.name} has no two scans ×{scale} apart")
                 continue
-            kinds.add("scans" if source.ladders else protocol)
-            pending.append(pool.submit(score, source))
-            scored.append((source.name, pending[-1]))
+            kinds.add("scans" if sample.ladders else protocol)
+            pending.append(pool.submit(score, sample))
+            scored.append((sample.name, pending[-1]))
             if len(pending) > workers:
                 pending.popleft().result()
-                report(source.index, len(sources))
+                report(sample.index, len(samples))
     if not scored:
         raise DataError(f"no core has two scans ×{scale} apart; try another --scale")
     images = {method: {name: future.result()[method] for name, future in scored} for method in methods}
     scores = [_summary(method, "+".join(sorted(kinds)), scale, images) for method in methods]
-    return [replace(score, unreadable=sources.unreadable) for score in scores]
+    return [replace(score, unreadable=samples.unreadable) for score in scores]
 
 
 def _methods(
@@ -121,7 +122,7 @@ def _methods(
             model = load_model(name)
             model.card.check_scale(scale, name)
             methods[name] = restoration(model, effort, device)
-            if model.card.architecture == "rcnn":
+            if model.card.kind.has_full_mode:
                 fully[name + FULL] = restoration(model, effort, device, full=True)
     if full and len(fully) == 1:
         raise UsageError("--full needs an RCNN among the models")

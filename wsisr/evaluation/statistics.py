@@ -1,16 +1,10 @@
-"""How sure a mean score is. Give one value per slide or image: tiles of one slide are not independent."""
+"""How sure a mean score is. Give one value per slide or image: crops of one slide are not independent."""
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy.special import stdtr, stdtrit
-
-
-def _standard_error(values: NDArray[np.float64]) -> float:
-    return float(values.std(ddof=1)) / math.sqrt(values.size)
+from numpy.typing import ArrayLike
+from scipy import stats
 
 
 def interval(values: ArrayLike) -> tuple[float, float] | None:
@@ -18,8 +12,8 @@ def interval(values: ArrayLike) -> tuple[float, float] | None:
     sample = np.asarray(values, np.float64)
     if sample.size < 2:
         return None
-    mean, reach = float(sample.mean()), float(stdtrit(sample.size - 1, 0.975)) * _standard_error(sample)
-    return mean - reach, mean + reach
+    low, high = stats.ttest_1samp(sample, 0).confidence_interval() if np.ptp(sample) else sample[:2]
+    return float(low), float(high)
 
 
 def paired_test(a: ArrayLike, b: ArrayLike) -> float | None:
@@ -27,7 +21,5 @@ def paired_test(a: ArrayLike, b: ArrayLike) -> float | None:
     differences = np.subtract(a, b, dtype=np.float64)
     if differences.size < 2:
         return None
-    mean, error = abs(float(differences.mean())), _standard_error(differences)
-    if error == 0:
-        return 0.0 if mean else 1.0
-    return float(2 * stdtr(differences.size - 1, -mean / error))
+    # Without any spread SciPy gives NaN, which JSON cannot hold.
+    return float(stats.ttest_rel(a, b).pvalue if np.ptp(differences) else not differences[0])

@@ -5,19 +5,21 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
 from wsisr.errors import ModelError
-from wsisr.models.settings import ARCHITECTURES, Settings, from_table
-from wsisr.records import SCALES, SHIPPED, SIGNATURE
+from wsisr.models.registry import ARCHITECTURES, SHIPPED, Architecture
+from wsisr.models.settings import Settings
+from wsisr.records import SCALES, SIGNATURE
 
 FORMAT = 1
 DEFAULT_BLUR = 0.25
@@ -37,10 +39,14 @@ class Card:
     scales: tuple[int, ...] = SCALES
     blur: float = DEFAULT_BLUR
     mpp: tuple[float, ...] = ()
-    """The least and greatest input pixel size in training, where the data told."""
+    """The least and greatest input pixel size in training, where the data condition."""
     real_pairs: bool = False
     """Whether it has learned one scanner's blur from real scans."""
     provenance: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> Architecture:
+        return ARCHITECTURES[self.architecture]
 
     def check_scale(self, scale: int, name: str) -> None:
         if scale not in self.scales:
@@ -53,15 +59,15 @@ class Card:
 class Checkpoint:
     name: str
     """A shipped model's name, else the architecture's: a file name could identify someone."""
-    card: Card
+    card: Card = field(compare=False)
     sha256: str
     tensors: Tensors = field(repr=False, compare=False)
 
 
 def read_checkpoint(model: str | Path) -> Checkpoint:
     """`model` is a shipped model's name or a checkpoint's path."""
-    if model == "bicubic":
-        return Checkpoint("bicubic", Card("bicubic", Settings(), blur=0.0), _digest({}, {}), {})
+    if (kind := ARCHITECTURES.get(str(model))) and not kind.has_weights:
+        return Checkpoint(str(model), Card(str(model), kind.settings_type(), blur=0.0), _digest({}, {}), {})
     path = WEIGHTS / f"{model}.safetensors" if model in SHIPPED else Path(model)
     if not path.is_file():
         raise ModelError(f"{model}: no such model or checkpoint file; the models are {', '.join(SHIPPED)}")
@@ -76,7 +82,7 @@ def read_checkpoint(model: str | Path) -> Checkpoint:
 
 
 def checkpoint_bytes(card: Card, tensors: Tensors) -> bytes:
-    header = json.loads(json.dumps(asdict(card)))
+    header = msgspec.to_builtins(card)
     header = {"format": FORMAT, "digest": _digest(header, tensors), **header}
     return safetensors.numpy.save(dict(tensors), {SIGNATURE: json.dumps(header)})
 
@@ -93,7 +99,11 @@ def _parse(path: Path) -> tuple[Card, Tensors]:
         tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
     if header.pop("digest") != _digest(header, tensors):
         raise ModelError("the checkpoint is damaged: its contents do not match their checksum")
-    header["settings"] = from_table(ARCHITECTURES[header["architecture"]], header["settings"])
+    if header["architecture"] not in ARCHITECTURES:
+        raise ModelError(
+            f"its architecture, {header['architecture']!r}, is not one of this wsisr's; upgrade wsisr"
+        )
+    header["settings"] = ARCHITECTURES[header["architecture"]].settings_type.parse(header["settings"])
     header["scales"], header["mpp"] = tuple(header["scales"]), tuple(header["mpp"])
     return Card(**header), tensors
 

@@ -23,12 +23,18 @@ _lock = threading.Lock()
 
 def find_device(name: str, slot: int = 0) -> torch.device:
     """Unless `name` has an index, processes with different `slot`s take different GPUs."""
-    count = 0 if name == "cpu" else torch.cuda.device_count()
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
+    count = torch.cuda.device_count()
     index = int(name.partition(":")[2] or slot % max(1, count))
     if index >= count:
         raise UsageError(f"device {name} is not available: torch sees {count} GPUs")
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:  # As in a data loader's worker, forked from a process that has used CUDA.
+        if name == "auto":
+            return torch.device("cpu")
+        raise UsageError(f"device {name} is not available: {error}") from error
     return torch.device("cuda", index)
 
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from wsisr.models.layers import CEILING, GUIDE_BOUND, Layer
+from wsisr.models.layers import CEILING, DETAILS_BOUND, Layer
 
-_GUIDE_STEP = GUIDE_BOUND / 127
+_DETAILS_STEP = DETAILS_BOUND / 127
 _MIDDLE = torch.tensor(128.5)
 _STEP = CEILING / 255
 _GEOMETRY = [1, 1], [0, 0], [1, 1], 1  # Stride, padding, dilation, groups
@@ -20,13 +20,13 @@ class IntegerStack:
     def __init__(self, layers: list[Layer], head: Layer) -> None:
         first, *rest = layers
         self._layers = [
-            _IntegerLayer(first, _GUIDE_STEP, 128),
+            _IntegerLayer(first, _DETAILS_STEP, 128),
             *(_IntegerLayer(each, _STEP, 0) for each in rest),
         ]
         self._head = _IntegerLayer(head, _STEP, 0)
 
-    def __call__(self, guide: Tensor) -> Tensor:
-        steps = torch.add(_MIDDLE, guide.float(), alpha=1 / _GUIDE_STEP).clamp_(1, 255)
+    def __call__(self, details: Tensor) -> Tensor:
+        steps = torch.add(_MIDDLE, details.float(), alpha=1 / _DETAILS_STEP).clamp_(1, 255)
         features = steps.to(torch.int16).to(torch.uint8)  # Torch has no fast path from float to uint8.
         for layer in self._layers:
             features = layer(features, _STEP, None, "relu")  # It saturates at the ceiling.

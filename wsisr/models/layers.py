@@ -13,11 +13,12 @@ from wsisr.records import Degradation
 
 SLOPE = 0.1
 CEILING = 4.0
-GUIDE_BOUND = 6.0
-TOLD = 8
+DETAILS_BOUND = 6.0
+CONDITIONS = 8
+_SMALL_IMAGE = 20480
 
 
-def told(degradation: Degradation, scale: int, device: torch.device, computed: bool = False) -> Tensor:
+def condition(degradation: Degradation, scale: int, device: torch.device, computed: bool = False) -> Tensor:
     """What a network knows of its input. `computed` marks an earlier stage's output."""
     loss = jpeg_loss(degradation.quality)
     values = [
@@ -38,12 +39,15 @@ class Layer(NamedTuple):
     bias: Tensor
 
     def __call__(self, features: Tensor) -> Tensor:
+        # To a small image that is alone in its batch, torch gives another kernel, which rounds otherwise.
+        if len(features) == 1 and features.numel() <= _SMALL_IMAGE:
+            return self(torch.cat([features, features]))[:1]
         return F.conv2d(features, self.weight, self.bias)
 
 
-def admitted(guide: Tensor, activation: str) -> Tensor:
-    """The guide as a trunk's first layer takes it."""
-    return guide.clamp(-GUIDE_BOUND, GUIDE_BOUND) if activation == "bounded" else guide
+def clamp_details(details: Tensor, activation: str) -> Tensor:
+    """The details as a trunk's first layer takes them."""
+    return details.clamp(-DETAILS_BOUND, DETAILS_BOUND) if activation == "bounded" else details
 
 
 def activated(features: Tensor, activation: str) -> Tensor:
@@ -53,8 +57,8 @@ def activated(features: Tensor, activation: str) -> Tensor:
     return F.hardtanh(features, 0, CEILING, inplace=not features.requires_grad)
 
 
-class ToldConv(nn.Module):
-    """An unpadded convolution whose gain and bias, per output channel, follow what it is told."""
+class ConditionedConv(nn.Module):
+    """An unpadded convolution whose gain and bias, per output channel, follow the condition."""
 
     def __init__(self, inputs: int, outputs: int, side: int, gain: float = 1.0, skip: bool = False) -> None:
         super().__init__()
@@ -62,7 +66,7 @@ class ToldConv(nn.Module):
         fan_in = side * side * inputs
         # Held as a matrix, which is what the Muon optimiser works on.
         self.matrix = nn.Parameter(torch.randn(outputs, fan_in) * gain / fan_in**0.5)
-        self.modulation = nn.Parameter(torch.zeros(2 * outputs, Teller.WIDTH))
+        self.modulation = nn.Parameter(torch.zeros(2 * outputs, ConditionEmbedding.WIDTH))
         self.bias = nn.Parameter(torch.zeros(outputs))
         # A skip connection folded into the kernel: deep stacks train as residual ones and run as plain ones.
         identity = torch.zeros(self.shape)
@@ -76,19 +80,19 @@ class ToldConv(nn.Module):
         return Layer(weight.to(dtype).view(self.shape).permute(0, 3, 1, 2), (self.bias + shift).to(dtype))
 
 
-class Teller(nn.Module):
-    """Turns `told` into the embedding that a network's convolutions share."""
+class ConditionEmbedding(nn.Module):
+    """Turns a `condition` into the embedding that a network's convolutions share."""
 
     WIDTH = 16
 
     def __init__(self) -> None:
         super().__init__()
-        self.linear = nn.Linear(TOLD, self.WIDTH)
+        self.linear = nn.Linear(CONDITIONS, self.WIDTH)
 
     def forward(self, values: Tensor) -> Tensor:
         return torch.tanh(self.linear(values)) / 2
 
 
 def trunk(inputs: int, width: int, depth: int) -> nn.ModuleList:
-    hidden = [ToldConv(width, width, 3, gain=0.4, skip=True) for _ in range(depth - 1)]
-    return nn.ModuleList([ToldConv(inputs, width, 3), *hidden])
+    hidden = [ConditionedConv(width, width, 3, gain=0.4, skip=True) for _ in range(depth - 1)]
+    return nn.ModuleList([ConditionedConv(inputs, width, 3), *hidden])

@@ -1,6 +1,6 @@
 """The least-squares filter that every model starts from.
 
-Each stage doubles the resolution with one 9×9 kernel. It gives a *guide* of 16 channels at its input's
+Each stage doubles the resolution with one 9×9 kernel. It gives the *details*, 16 channels at its input's
 resolution: how the four output pixels differ from the input pixel (12), the input's colour (3) and a spare.
 Those differences are small, so they keep their precision in 16 bits while the image stays in float32.
 """
@@ -21,10 +21,10 @@ from wsisr.records import LOSSLESS, MAX_BLUR, SCALES, Coding, Degradation
 
 REACH = 4
 SIDE = 2 * REACH + 1
-GUIDE = 16
-DETAIL = 12
+CHANNELS = 16
+DIFFERENCES = 12
 UNIT = 8.0
-"""Grey levels per unit of a guide's detail or a network's correction."""
+"""Grey levels per unit of the details' differences, or of a network's correction."""
 
 CODINGS: tuple[Coding, ...] = get_args(Coding)
 BLURS = (0.0, 0.15, 0.25, 0.325, 0.4, 0.5, 0.65, 0.8, MAX_BLUR)
@@ -73,45 +73,45 @@ class LinearFilter(nn.Module):
         bank = self.first[SCALES.index(scale), CODINGS.index(degradation.coding)]
         first = torch.tensordot(by_quality.outer(by_blur).to(bank), bank, 2)
         later = self.later[: stage_count(scale) - 1].flip(0)
-        return [_guide_kernel(corner, dtype) for corner in (first, *later)]
+        return [_details_kernel(corner, dtype) for corner in (first, *later)]
 
 
-def guide_of(image: Tensor, kernel: Tensor) -> Tensor:
+def details_of(image: Tensor, kernel: Tensor) -> Tensor:
     """Pixels go through in pairs: 16-bit convolutions pad three channels to four, but take six whole."""
     pixels = (image - 128).to(kernel.dtype).permute(0, 2, 3, 1)
     count, height, width, _ = pixels.shape
     pairs = F.conv2d(pixels.reshape(count, height, width // 2, 6).permute(0, 3, 1, 2), kernel)
-    return pairs.permute(0, 2, 3, 1).reshape(count, height - 2 * REACH, -1, GUIDE).permute(0, 3, 1, 2)
+    return pairs.permute(0, 2, 3, 1).reshape(count, height - 2 * REACH, -1, CHANNELS).permute(0, 3, 1, 2)
 
 
-def doubled(image: Tensor, guide: Tensor, correction: Tensor | None = None) -> Tensor:
-    """The image at twice the resolution, over the area of `correction` or else of `guide`."""
-    side = (guide if correction is None else correction).shape[-1]
-    parts = centre(guide, side).to(torch.float32, copy=True)
+def doubled(image: Tensor, details: Tensor, correction: Tensor | None = None) -> Tensor:
+    """The image at twice the resolution, over the area of `correction` or else of `details`."""
+    side = (details if correction is None else correction).shape[-1]
+    parts = centre(details, side).to(torch.float32, copy=True)
     if correction is not None:
         parts += correction
-    parts[:, DETAIL : DETAIL + 3] = centre(image, side)
+    parts[:, DIFFERENCES : DIFFERENCES + 3] = centre(image, side)
     phases = _phases(parts)
     rows = phases.permute(0, 2, 3, 1).unflatten(3, (2, 6)).transpose(2, 3)
     return rows.reshape(-1, 2 * side, 2 * side, 3).permute(0, 3, 1, 2)
 
 
-def enlarged(image: Tensor, guide: Tensor, kernels: list[Tensor]) -> Tensor:
-    """Every stage of the filter, given the first stage's guide."""
-    image = doubled(image, guide)
+def enlarged(image: Tensor, details: Tensor, kernels: list[Tensor]) -> Tensor:
+    """Every stage of the filter, given the first stage's details."""
+    image = doubled(image, details)
     for kernel in kernels[1:]:
-        image = doubled(image, guide_of(image, kernel))
+        image = doubled(image, details_of(image, kernel))
     return image
 
 
 @cache
 def _summing(device: torch.device) -> Tensor:
     with torch.inference_mode(False):  # Training uses it too.
-        return torch.cat([torch.eye(DETAIL) * UNIT, torch.eye(3, 4).repeat(4, 1)], 1).to(device)
+        return torch.cat([torch.eye(DIFFERENCES) * UNIT, torch.eye(3, 4).repeat(4, 1)], 1).to(device)
 
 
 def _phases(parts: Tensor) -> Tensor:
-    """Adds the input pixel to each detail. As a matrix, since torch is slow on three interleaved channels."""
+    """Adds the input pixel to each difference. As a matrix: torch is slow on interleaved channels."""
     matrix = _summing(parts.device)
     if parts.is_cpu and torch.backends.mkldnn.is_available():  # Left to choose, torch takes a slower way.
         parts = parts.contiguous(memory_format=torch.channels_last)
@@ -124,13 +124,13 @@ def _blend(value: float, nodes: list[float]) -> Tensor:
     return torch.tensor([np.interp(value, nodes, row) for row in np.eye(len(nodes))])
 
 
-def _guide_kernel(corner: Tensor, dtype: torch.dtype) -> Tensor:
+def _details_kernel(corner: Tensor, dtype: torch.dtype) -> Tensor:
     detail = torch.cat([corner, corner.flip(3), corner.flip(2), corner.flip(2, 3)]) / UNIT
     detail = detail.to(dtype)
     # A flat colour must stay flat after rounding, so the smallest tap takes up what rounding left over.
     detail[:, :, 0, 0] -= detail.float().sum((2, 3)).to(dtype)
-    colour = torch.zeros(GUIDE - DETAIL, 3, SIDE, SIDE, device=corner.device, dtype=dtype)
+    colour = torch.zeros(CHANNELS - DIFFERENCES, 3, SIDE, SIDE, device=corner.device, dtype=dtype)
     colour[:3, :, REACH, REACH] = torch.eye(3) / 64
     single = torch.cat([detail, colour]).permute(0, 2, 3, 1)
     pair = torch.cat([F.pad(single, (0, 0, 0, 1)), F.pad(single, (0, 0, 1, 0))])
-    return pair.view(2 * GUIDE, SIDE, REACH + 1, 6).permute(0, 3, 1, 2)
+    return pair.view(2 * CHANNELS, SIDE, REACH + 1, 6).permute(0, 3, 1, 2)

@@ -8,8 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wsisr.models.layers import TOLD
-from wsisr.models.linear_filter import DETAIL
+from wsisr.models.layers import CONDITIONS
+from wsisr.models.linear_filter import DIFFERENCES
+from wsisr.models.tensors import by_rows
 
 CELL = 8
 """Input pixels whose statistics are pooled before the first layer."""
@@ -22,21 +23,23 @@ class Managers(nn.Module):
         super().__init__()
         width = self.WIDTH
         self.cells = nn.Sequential(
-            nn.Linear(channels + 3 + TOLD, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()
+            nn.Linear(channels + 3 + CONDITIONS, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()
         )
         self.spatial = nn.Linear(width, 1)
         self.temporal = nn.Sequential(nn.Linear(width + 1, width), nn.ReLU(), nn.Linear(width, 1))
 
-    def survey(self, guide: Tensor, told: Tensor, side: int, step: int) -> Tensor:
+    def survey(self, details: Tensor, condition: Tensor, side: int, step: int) -> Tensor:
         """Batch × row × column × features, for places `side` input pixels square and `step` apart."""
         cell = math.gcd(CELL, side, step)
         # Two rows of a cell tell enough of its detail, and one pixel of its colour.
         skip = max(1, cell // 2)
-        sample = guide[:, :, skip // 2 :: skip].float().abs()
+        sample = details[:, :, skip // 2 :: skip].float().abs()
         energy = (F.avg_pool2d(sample, (cell // skip, cell)) + 0.01).log() / 2 + 1
-        colour = guide[:, DETAIL : DETAIL + 3, cell // 2 :: cell, cell // 2 :: cell].float()
+        colour = details[:, DIFFERENCES : DIFFERENCES + 3, cell // 2 :: cell, cell // 2 :: cell].float()
         cells = torch.cat([energy, colour], 1).permute(0, 2, 3, 1)
-        features = self.cells(torch.cat([cells, told.expand(*cells.shape[:3], -1)], 3)).permute(0, 3, 1, 2)
+        features = self.cells(torch.cat([cells, condition.expand(*cells.shape[:3], -1)], 3)).permute(
+            0, 3, 1, 2
+        )
         rows = F.avg_pool2d(features, (side // cell, 1), (step // cell, 1))
         return F.avg_pool2d(rows, (1, side // cell), (1, step // cell)).permute(0, 2, 3, 1)
 
@@ -47,3 +50,8 @@ class Managers(nn.Module):
     def worth(self, features: Tensor) -> Tensor:
         """tpM's logit that working a place gains more than it costs."""
         return self.temporal(torch.cat([features, self.spatial(features).detach()], -1))[..., 0]
+
+    def probability(self, features: Tensor) -> Tensor:
+        """`worth` as a probability, for inference."""
+        rows = features.flatten(0, -2)
+        return by_rows(lambda each: self.worth(each).sigmoid(), rows).view(features.shape[:-1])

@@ -5,9 +5,13 @@ Inside the models an image is float32, batch × RGB × height × width, in grey 
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+_ROWS = 32
 
 
 def to_float(pixels: Tensor) -> Tensor:
@@ -29,6 +33,14 @@ def resize(pixels: Tensor, height: int, width: int, mode: str) -> Tensor:
         resized = F.interpolate(pixels.permute(0, 3, 1, 2), (height, width), mode=mode, antialias=True)
         return resized.permute(0, 2, 3, 1)
     return to_pixels(F.interpolate(to_float(pixels), (height, width), mode=mode, antialias=True))
+
+
+def by_rows(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+    """`function` of a matrix, with the same result for a row however many others there are.
+
+    Vectorised kernels leave a ragged remainder to other code, which rounds otherwise. So none is left.
+    """
+    return function(F.pad(rows, (0, 0, 0, -len(rows) % _ROWS)))[: len(rows)]
 
 
 def centre(image: Tensor, side: int) -> Tensor:

@@ -1,23 +1,21 @@
-"""The interface that every reader offers."""
+"""What a slide is, whether it is read from a file or computed from another slide."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
-import numpy as np
-
-from wsisr.errors import CorruptTileError
+from wsisr.errors import SlideError, UsageError
 from wsisr.geometry import Region, Size
-from wsisr.records import Degradation, Pixels, PixelSize
-from wsisr.slides.files import Watch
-
-Read: TypeAlias = Callable[[Region], Pixels]
-
-WHITE = 255
+from wsisr.provenance import Provenance
+from wsisr.records import Degradation, Pixels, PixelSize, TileRecord
+from wsisr.slides.files import FileStamps
+from wsisr.slides.levels import Level, shrunk
+from wsisr.slides.regions import filled, mirrored
 
 
 @dataclass(frozen=True)
@@ -28,9 +26,10 @@ class SlideInfo:
     size: Size
     """Of level 0, cropped to the scanned bounds."""
     fingerprint: str
-    tile: Size
-    """The unit in which the file decodes; reads aligned to it waste nothing."""
+    source_chunk: Size
+    """The unit in which the slide is decoded or computed; reads aligned to it waste nothing."""
     mpp: PixelSize | None = None
+    objective_power: float | None = None
     degradation: Degradation = field(default_factory=Degradation)
     """The file's compression loss. Its blur is 0: no file records that."""
     offset: tuple[int, int] = (0, 0)
@@ -40,55 +39,84 @@ class SlideInfo:
     """What the user should know, such as a pixel size that was ignored."""
 
 
-class Level(NamedTuple):
-    """The slide's bounds at one resolution."""
-
-    size: Size
-    tile: Size
-    read: Read
+class Rendered(NamedTuple):
+    pixels: Pixels
+    records: Sequence[TileRecord] = ()
+    """Of the model's tiles that begin in the region."""
+    filled: Sequence[Region] = ()
+    """The source's corrupt tiles that show in it."""
 
 
 class Slide(ABC):
-    """Level 0 of an image as 8-bit RGB. Any number of threads may read at once."""
+    """An image as 8-bit RGB. Any number of threads may read at once, also in a forked process."""
 
     path: Path
     info: SlideInfo
-    _watch = Watch(())
-    _reduced: Sequence[Level] = ()
+    levels: Sequence[Level]
+    """The full resolution first."""
+    stamps = FileStamps(())
+    reopen: Callable[[], Slide]
+    """What a slide pickles as."""
 
     @property
     def bounds(self) -> Region:
         return Region.of(self.info.size)
 
+    def read(self, region: Region, level: int = 0) -> Pixels:
+        """A region inside a level, in its pixels. Raises `CorruptTileError` with the place of a bad tile."""
+        if not Region.of(size := self.levels[level].size).contains(region):
+            raise UsageError(f"{self.path}: the region {region} does not lie inside its {size} pixels")
+        return self._read(region, level)
+
     @abstractmethod
-    def read(self, region: Region) -> Pixels:
-        """The pixels of a region inside `bounds`. Raises `CorruptTileError` with the place of a bad tile."""
+    def _read(self, region: Region, level: int) -> Pixels: ...
 
     def read_mirrored(self, region: Region) -> Pixels:
         """Any region that overlaps `bounds`; outside them the slide is mirrored."""
         return mirrored(self.read, self.bounds, region)
 
-    def read_filling(self, region: Region) -> tuple[Pixels, list[Region]]:
+    def read_filling(self, region: Region, level: int = 0) -> tuple[Pixels, list[Region]]:
         """Like `read`, but corrupt tiles are white. They are listed whole, not clipped to `region`."""
-        return filled(self.read, region)
+        return filled(partial(self.read, level=level), region)
 
-    def overview(self, longest: int) -> Pixels:
-        """The whole slide, at most `longest` pixels on a side and never enlarged. Corrupt tiles are white."""
-        from wsisr.slides.overview import overview
+    def overview(self, longest: int, region: Region | None = None, fill_corrupt: bool = True) -> Pixels:
+        """The whole slide or a region of it, at most `longest` pixels on a side and never enlarged."""
+        region = region or self.bounds
+        scale = min(1.0, longest / max(region.size))
+        size = Size(*(max(1, round(side * scale)) for side in region.size))
+        read = (lambda *place: self.read_filling(*place)[0]) if fill_corrupt else self.read
+        return shrunk(self.levels, read, region, size)
 
-        return overview([Level(self.info.size, self.info.tile, self.read), *self._reduced], longest)
+    def check_unchanged(self) -> None:
+        if self.stamps.changed():
+            raise SlideError(f"{self.path} changed while it was being read")
+
+    # The writer takes a slide apart into reading and computing, so that it can put a store between them.
+    # These are the answers of a scan, which computes nothing.
+
+    provenance: Provenance | None = None
+    needs_brightfield = False
 
     @property
-    def modified(self) -> int:
-        """When the slide's files were last written before it was opened, in nanoseconds."""
-        return self._watch.modified
+    def source(self) -> Slide:
+        """The slide that is read."""
+        return self
 
-    def changed(self) -> bool:
-        """Whether one of the slide's files was changed, replaced or removed since it was opened."""
-        return self._watch.changed()
+    def load(self) -> None:
+        """Loads whatever computes the slide, which completes its `provenance`."""
+        return
 
-    def close(self) -> None:  # noqa: B027
+    def context(self, region: Region) -> Region:
+        """The part of `source` that a region depends on. It may reach outside it."""
+        return region
+
+    def render(self, region: Region, context: Pixels) -> Rendered:
+        """A region, given the pixels of its `context`."""
+        return Rendered(context)
+
+    def close(self) -> None:
         """Releases the files."""
+        return
 
     def __enter__(self) -> Self:
         return self
@@ -96,49 +124,5 @@ class Slide(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-
-def mirrored(read: Read, bounds: Region, region: Region) -> Pixels:
-    """`region` of the endless image that repeats `bounds` by reflection, as numpy's "symmetric" does."""
-    if bounds.contains(region):
-        return read(region)
-
-    def folded(start: int, stop: int, length: int) -> np.ndarray:
-        phase = np.arange(start, stop) % (2 * length)
-        return np.minimum(phase, 2 * length - 1 - phase)
-
-    columns = folded(region.x - bounds.x, region.right - bounds.x, bounds.width)
-    rows = folded(region.y - bounds.y, region.bottom - bounds.y, bounds.height)
-    x, y = int(columns.min()), int(rows.min())
-    # The mirror can show more of the slide than the region's own overlap with it.
-    shown = Region(x, y, int(columns.max()) + 1 - x, int(rows.max()) + 1 - y)
-    pixels = read(shown.moved(bounds.x, bounds.y)).take(rows - y, axis=0)
-    # Picking columns one by one is slow, so those inside the slide go as one slice.
-    left = min(max(bounds.x - region.x, 0), region.width)
-    right = min(max(bounds.right - region.x, left), region.width)
-    start = region.x - bounds.x - x
-    before, after = (pixels.take(outside - x, axis=1) for outside in (columns[:left], columns[right:]))
-    return np.concatenate([before, pixels[:, start + left : start + right], after], axis=1)
-
-
-def filled(read: Read, region: Region) -> tuple[Pixels, list[Region]]:
-    """The pixels of `region` with corrupt tiles white, and those tiles in reading order."""
-    pixels = np.full((region.height, region.width, 3), WHITE, np.uint8)
-    corrupt: set[Region] = set()
-    pending = [region]
-    while pending:
-        part = pending.pop()
-        try:
-            pixels[part.within(region)] = read(part)
-        except CorruptTileError as error:
-            bad = error.region.clipped(part)
-            if not bad.area:
-                raise
-            corrupt.add(error.region)
-            around = (
-                Region(part.x, part.y, part.width, bad.y - part.y),
-                Region(part.x, bad.y, bad.x - part.x, bad.height),
-                Region(bad.right, bad.y, part.right - bad.right, bad.height),
-                Region(part.x, bad.bottom, part.width, part.bottom - bad.bottom),
-            )
-            pending += [rest for rest in around if rest.area]
-    return pixels, sorted(corrupt, key=lambda tile: (tile.y, tile.x))
+    def __reduce__(self) -> tuple[Callable[[], Slide], tuple[()]]:
+        return self.reopen, ()

@@ -1,8 +1,6 @@
 """Turns whatever goes wrong in a reader or a library into one line that names the file."""
 
-import logging
 import os
-import warnings
 from pathlib import Path
 
 from wsisr.errors import CorruptTileError, SlideError
@@ -15,20 +13,16 @@ class Refusal(Exception):
 
 def slide_error(path: Path, error: Exception) -> SlideError:
     explained = isinstance(error, Refusal) or (isinstance(error, OSError) and error.strerror)
-    return SlideError(_line(path, _cause(error) if explained else f"cannot be read: {_cause(error)}"))
+    failure = SlideError(_line(path, _cause(error) if explained else f"cannot be read: {_cause(error)}"))
+    failure.path = path
+    return failure
 
 
 def corrupt_tile(path: Path, tile: Region, error: Exception) -> CorruptTileError:
     text = f"corrupt tile at x={tile.x}, y={tile.y} ({tile.size} pixels): {_cause(error)}"
-    return CorruptTileError(_line(path, text), tile)
-
-
-def silence(library: str) -> None:
-    """Keeps a library's complaints about odd files off standard error; those that matter become errors."""
-    logger = logging.getLogger(library)
-    logger.addHandler(logging.NullHandler())
-    logger.propagate = False
-    warnings.filterwarnings("ignore", module=rf"{library}(\.|$)")
+    failure = CorruptTileError(_line(path, text), tile)
+    failure.path = path
+    return failure
 
 
 def _cause(error: Exception) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import weakref
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,6 +21,7 @@ class File:
     def __init__(self, path: Path) -> None:
         self._stream = path.open("rb", buffering=0)
         self.size = os.fstat(self._stream.fileno()).st_size
+        self.close = weakref.finalize(self, self._stream.close)
 
     def read(self, offset: int, count: int) -> bytes:
         data = os.pread(self._stream.fileno(), count, offset) if offset + count <= self.size else b""
@@ -27,11 +29,8 @@ class File:
             raise Refusal("the file is cut short")
         return data
 
-    def close(self) -> None:
-        self._stream.close()
 
-
-class Watch:
+class FileStamps:
     """Remembers the state of some files."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
@@ -39,9 +38,11 @@ class Watch:
 
     @property
     def modified(self) -> int:
+        """When they were last written, in nanoseconds."""
         return max((stamp[1] for stamp in self._stamps.values() if stamp), default=0)
 
     def changed(self) -> bool:
+        """Whether one has been changed, replaced or removed since."""
         return any(_stamp(path) != stamp for path, stamp in self._stamps.items())
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from wsisr import omezarr
 
 
-class Kind(Enum):
+class FileKind(Enum):
     TIFF = auto()
     PICTURE = auto()
     DICOM = auto()
@@ -58,33 +58,33 @@ _PICTURE_MAGIC = re.compile(
 _INDEX_BYTES = 1 << 20
 
 
-def identify(path: Path) -> Kind:
+def identify(path: Path) -> FileKind:
     """Goes by content, except for formats whose main file is only a preview or an index."""
     mode, ending = path.stat().st_mode, path.suffix.lower()
     if stat.S_ISDIR(mode):
-        return Kind.ZARR if ending == ".zarr" or omezarr.is_node(path) else Kind.FOLDER
+        return FileKind.ZARR if ending == ".zarr" or omezarr.is_node(path) else FileKind.FOLDER
     if not stat.S_ISREG(mode):  # Opening a pipe would wait for ever.
-        return Kind.OTHER
+        return FileKind.OTHER
     start = _head(path, 132)
     if ending == ".mrxs":  # Itself a JPEG thumbnail.
-        return Kind.VENDOR
+        return FileKind.VENDOR
     if ending == ".vsi":  # Itself a TIFF of previews.
-        return Kind.UNREADABLE
+        return FileKind.UNREADABLE
     if start[128:] == b"DICM":  # Before TIFF: a DICOM file's preamble may be a TIFF header.
-        return Kind.DICOM
+        return FileKind.DICOM
     if start.startswith(_TIFF_MAGIC):
-        return Kind.TIFF
+        return FileKind.TIFF
     if _PICTURE_MAGIC.match(start):
-        return Kind.PICTURE
+        return FileKind.PICTURE
     if start.startswith(b"ZISRAWFILE") or (start and ending in _VENDOR_ENDINGS):
-        return Kind.VENDOR
+        return FileKind.VENDOR
     if ending in SCAN_ENDINGS or ending in _PICTURE_ENDINGS:
-        return Kind.UNREADABLE
-    return Kind.OTHER
+        return FileKind.UNREADABLE
+    return FileKind.OTHER
 
 
 def picture_format(path: Path) -> str:
-    """PNG, JPEG, WebP or BMP, for a file of `Kind.PICTURE`."""
+    """PNG, JPEG, WebP or BMP, for a file of `FileKind.PICTURE`."""
     match = _PICTURE_MAGIC.match(_head(path, 32))
     return str(match and match.lastgroup)
 

@@ -1,25 +1,41 @@
-"""A slide's pixels as the model is to see them."""
+"""A scan as the user wants it read: with another pixel size, in sRGB, or with its corrupt tiles filled."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
+
 from wsisr.geometry import Region
-from wsisr.records import Pixels, Provenance
-from wsisr.slides import Slide
+from wsisr.records import Pixels, PixelSize
+from wsisr.slides.base import Slide
 
 
-class Source:
-    def __init__(self, slide: Slide, provenance: Provenance | None) -> None:
-        self.slide = slide
-        self.filled: list[Region] = []
-        """The corrupt tiles met so far."""
-        self._fill = bool(provenance and provenance.fill_corrupt)
-        self._convert = None
-        if provenance and provenance.srgb and slide.info.icc:
+class PreparedSlide(Slide):
+    def __init__(
+        self, scan: Slide, *, mpp: float | None = None, srgb: bool = False, fill_corrupt: bool = False
+    ) -> None:
+        self.path, self.info, self.levels, self.stamps = scan.path, scan.info, scan.levels, scan.stamps
+        self.reopen = partial(PreparedSlide, scan, mpp=mpp, srgb=srgb, fill_corrupt=fill_corrupt)
+        self._scan, self._fills, self._to_srgb = scan, fill_corrupt, None
+        self._filled: set[Region] = set()
+        if mpp:
+            self.info = replace(self.info, mpp=PixelSize(mpp, mpp))
+        if srgb and scan.info.icc:
             from wsisr.slides.colour import to_srgb
 
-            self._convert = to_srgb(slide.info.icc)
+            self.info, self._to_srgb = replace(self.info, icc=None), to_srgb(scan.info.icc)
 
-    def read(self, region: Region) -> Pixels:
-        pixels, corrupt = self.slide.read_filling(region) if self._fill else (self.slide.read(region), [])
-        self.filled += corrupt
-        return self._convert(pixels) if self._convert else pixels
+    def filled_in(self, region: Region) -> list[Region]:
+        """The corrupt tiles that touch a region which has been read."""
+        return sorted(tile for tile in self._filled.copy() if tile.clipped(region).area)
+
+    def close(self) -> None:
+        self._scan.close()
+
+    def _read(self, region: Region, level: int) -> Pixels:
+        if self._fills:
+            pixels, corrupt = self._scan.read_filling(region, level)
+            self._filled.update(() if level else corrupt)
+        else:
+            pixels = self._scan.read(region, level)
+        return self._to_srgb(pixels) if self._to_srgb else pixels

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wsisr import omezarr
 from wsisr.slides import kinds
-from wsisr.slides.kinds import Kind
+from wsisr.slides.kinds import FileKind
 
 _FOLDERS = 64
 
@@ -38,7 +38,7 @@ class Sets:
         if index and index.suffix.lower() != ".ndpis":  # Each file of that kind of set is a slide too.
             return index
         with suppress(Exception):  # A damaged file stands for itself, and fails when it is run.
-            if kinds.identify(path) is Kind.DICOM:
+            if kinds.identify(path) is FileKind.DICOM:
                 from wsisr.slides.readers.dicom import read_instance
 
                 return self._series(path.parent).get(read_instance(path).series, path)
@@ -51,7 +51,7 @@ class Sets:
     def aside(self, path: Path) -> str | None:
         """What a DICOM file is, if it is not a scan."""
         with suppress(Exception):
-            if kinds.identify(path) is Kind.DICOM:
+            if kinds.identify(path) is FileKind.DICOM:
                 from wsisr.slides.readers.dicom import read_instance
 
                 aside = read_instance(path).aside

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from wsisr.data.batches import Batch
 from wsisr.models.managers import Managers
 from wsisr.models.star_rl import actions
-from wsisr.models.star_rl.network import Agents, Places, StarRl, State
+from wsisr.models.star_rl.agents import Agents, Places, State, margin_of
+from wsisr.models.star_rl.network import StarRl
 from wsisr.models.tensors import centre
 from wsisr.records import STRENGTHS
-from wsisr.training.objectives import StarObjective
 from wsisr.training.recipe import Training
+from wsisr.training.star_rl import StarObjective
 
 # The paper leaves these weights out; they are the ones that its authors use.
 VALUE, ENTROPY, STRENGTH = 0.25, 0.1, 0.5
@@ -30,11 +31,11 @@ class ActorCritic(StarObjective):
         self.tile_critic = nn.Linear(Managers.WIDTH, 1)
 
     def side(self, scale: int) -> int:
-        return self.net.settings.tile // scale + 2 * self.net.margin(scale)
+        return self.net.settings.tile_output_px // scale + 2 * margin_of(self.net.settings, scale)
 
     def loss(self, batch: Batch, progress: float, rng: np.random.Generator) -> Tensor:
         agents, tiles, _ = self.begin(batch)
-        truths = State(tiles.guide, centre(batch.ladder[-1], tiles.image.shape[-1]))
+        truths = State(tiles.details, centre(batch.ladder[-1], tiles.image.shape[-1]))
         episode = torch.arange(len(tiles.image), device=tiles.image.device)
         losses, rewards, values, chances = [], [], [], []
         for _ in range(self.net.settings.budget):

@@ -18,10 +18,12 @@ from wsisr.models.rcnn.network import Rcnn
 from wsisr.models.settings import Effort
 from wsisr.models.star_rl.network import StarRl
 from wsisr.training.actor_critic import ActorCritic
-from wsisr.training.objectives import Objective, RcnnObjective, StarObjective
+from wsisr.training.objective import Objective
 from wsisr.training.optimiser import Optimiser
 from wsisr.training.progress import Progress, load_state, save_state
+from wsisr.training.rcnn import RcnnObjective
 from wsisr.training.recipe import Training
+from wsisr.training.star_rl import StarObjective
 from wsisr.training.validation import Validation
 from wsisr.upscaled.model import Model
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Literal
 
 from wsisr.errors import ModelError
-from wsisr.models.settings import ARCHITECTURES, Settings, from_table, require
+from wsisr.models.registry import ARCHITECTURES
+from wsisr.models.settings import Settings, Table, require
 from wsisr.records import SCALES
 
 
-@dataclass(frozen=True)
-class Training:
+class Training(Table, frozen=True):
     """The `[training]` table. docs/training.md describes each setting."""
 
     steps: int = 20000
@@ -39,6 +39,7 @@ class Training:
     discount: float = 0.5
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(min(self.steps, self.manager_steps, self.seed) >= 0, "steps and seed must not be negative")
         require(1 <= self.batch <= 1024, "batch must be 1 to 1024")
         require(8 <= self.crop <= 256 and self.crop % 8 == 0, "crop must be a multiple of 8, up to 256")
@@ -62,14 +63,13 @@ def read_recipe(path: Path) -> Recipe:
     try:
         table = tomllib.loads(path.read_text("utf-8-sig"))
         architecture = table.pop("architecture", None)
-        require(
-            architecture in list(ARCHITECTURES), f"architecture must be one of {', '.join(ARCHITECTURES)}"
-        )
+        trained = [name for name, each in ARCHITECTURES.items() if each.has_weights]
+        require(architecture in trained, f"architecture must be one of {', '.join(trained)}")
         for name, value in table.items():
             known = name in ("model", "training") and isinstance(value, dict)
             require(known, f"unknown entry {name!r}; a recipe has architecture, [model] and [training]")
-        settings = from_table(ARCHITECTURES[architecture], table.get("model", {}))
-        return Recipe(architecture, settings, from_table(Training, table.get("training", {})))
+        settings = ARCHITECTURES[architecture].settings_type.parse(table.get("model", {}))
+        return Recipe(architecture, settings, Training.parse(table.get("training", {})))
     except UnicodeDecodeError as error:
         raise ModelError(f"{path}: a recipe must be saved as UTF-8") from error
     except (ModelError, tomllib.TOMLDecodeError, OSError) as error:

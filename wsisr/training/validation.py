@@ -8,29 +8,27 @@ from statistics import fmean
 
 from PIL import Image
 
-from wsisr.data.samples import Source
+from wsisr.data.corpus import VALIDATION_CROPS, VALIDATION_SIDE
+from wsisr.data.samples import Sample
 from wsisr.data.simulation.protocols import STANDARD
 from wsisr.errors import DataError
 from wsisr.evaluation.cases import Case, Method, cases_of, inner, interpolation
 from wsisr.evaluation.metrics import psnr
 
-TILES = 32
-SIDE = 256
-
 
 class Validation:
-    def __init__(self, sources: Sequence[Source], shares: Mapping[int, float]) -> None:
+    def __init__(self, samples: Sequence[Sample], shares: Mapping[int, float]) -> None:
         """`shares` weighs the scales."""
-        each = max(1, TILES // len(sources))
-        sources = [
-            replace(source, images=[x[:SIDE, :SIDE] for x in source.images[:each]], ladders=source.ladders)
-            for source in sources[:TILES]
+        each = max(1, VALIDATION_CROPS // len(samples))
+        samples = [
+            replace(sample, images=[x[:VALIDATION_SIDE, :VALIDATION_SIDE] for x in sample.images[:each]])
+            for sample in samples[:VALIDATION_CROPS]
         ]
-        protocols = STANDARD if sources[0].images else {"scans": STANDARD["bicubic"]}
+        protocols = STANDARD if samples[0].images else {"scans": STANDARD["bicubic"]}
         self.cases: dict[tuple[int, str], list[Case]] = {}
         for scale in shares:
             for name, protocol in protocols.items():
-                if cases := [case for source in sources for case in cases_of(source, scale, protocol)[:each]]:
+                if cases := [case for sample in samples for case in cases_of(sample, scale, protocol)[:each]]:
                     self.cases[scale, name] = cases
         if not self.cases:
             raise DataError("the validation scans have no pair of resolutions at the scales being trained")

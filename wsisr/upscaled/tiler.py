@@ -1,9 +1,8 @@
-"""The interface over every model: a block of a slide in, its enlargement and one record per tile out."""
+"""Runs an upscaler over an image: cuts it into tiles with their context, and spares it the glass."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,12 +12,12 @@ from torch import Tensor
 
 from wsisr.errors import ModelError, UsageError
 from wsisr.geometry import Region, Size
+from wsisr.models.bicubic import interpolated
 from wsisr.models.devices import STREAMS, download, free_memory, own_stream, upload
-from wsisr.models.layers import told
-from wsisr.models.settings import Effort
-from wsisr.models.tensors import resize, windows
-from wsisr.records import BICUBIC_REACH, Degradation, Pixels, TileRecord
-from wsisr.slides.base import mirrored
+from wsisr.models.tensors import windows
+from wsisr.models.upscaler import Decisions, Placement, Upscaler
+from wsisr.records import Pixels, TileRecord, blank_record
+from wsisr.slides.regions import mirrored_crop
 from wsisr.upscaled.glass import is_glass
 
 CPU_BATCH = 8
@@ -26,121 +25,133 @@ TILE_BYTES = 48 << 20
 """GPU memory to allow for each tile of a batch."""
 
 
+class Batch(NamedTuple):
+    tiles: Sequence[int]
+    decisions: Decisions
+
+
 @dataclass(frozen=True)
-class Setup:
-    scale: int
-    degradation: Degradation
-    effort: Effort
-    device: torch.device
-    dtype: torch.dtype
-    integers: bool = False
-    """Whether the trunk runs in 8-bit integers."""
+class Glass(Decisions):
+    has_actions: bool
 
-    def told(self) -> Tensor:
-        return told(self.degradation, self.scale, self.device)
+    def records(self, tiles: Sequence[Placement]) -> list[TileRecord]:
+        records = [blank_record(tile.shown, "glass") for tile in tiles]
+        for record in records if self.has_actions else ():
+            record["patches"] = []
+        return records
 
 
-class Tile(NamedTuple):
-    """A cell of the model's grid. Regions are in the slide's output pixels."""
+@dataclass(frozen=True)
+class Enlarged:
+    """A rectangle of whole tiles. Regions are in the output's pixels."""
 
-    cell: Region
-    on_slide: Region
-    shown: Region
-    """The part that lies in the output."""
-    record: TileRecord
+    area: Region
+    canvas: Pixels
+    tiles: Sequence[Region]
+    batches: Sequence[Batch]
+    bounds: Region
+    """Of the whole output."""
+
+    def pixels(self, region: Region) -> Pixels:
+        return self.canvas[region.within(self.area)]
+
+    def records(self, region: Region) -> list[TileRecord]:
+        """Of the tiles that begin in a region, row by row."""
+        records: dict[int, TileRecord] = {}
+        for indices, decisions in self.batches:
+            tiles = [Placement(self.tiles[i], self.tiles[i].clipped(self.bounds)) for i in indices]
+            records |= zip(indices, decisions.records(tiles), strict=True)
+        ordered = (records[index] for index in range(len(self.tiles)))
+        return [record for record in ordered if region.contains(Region(record["x"], record["y"], 1, 1))]
 
 
-class Upscaler(ABC):
-    """A model set up for one scale and kind of input. Any number of threads may use it at once."""
+class Tiler:
+    """Any number of threads may use it at once."""
 
-    margin: int = BICUBIC_REACH
-    """Input pixels of context around a tile."""
-    in_float32: Callable[[], Upscaler] | None = None
-    """Makes the upscaler that redoes a block when reduced precision overflows."""
-
-    def __init__(self, setup: Setup, tile: int) -> None:
-        self.setup, self.scale, self.tile = setup, setup.scale, tile // setup.scale
+    def __init__(self, upscaler: Upscaler, in_float32: Callable[[], Upscaler], has_actions: bool) -> None:
+        """`in_float32` gives the upscaler that redoes a tile when reduced precision overflows."""
+        self.upscaler, self._in_float32, self._glass = upscaler, in_float32, Glass(has_actions)
+        self._device = device = upscaler.setup.device
         # On the CPU a batch should fit the cache. On a GPU it should be as large as memory allows.
-        self.batch = CPU_BATCH
-        if setup.device.type == "cuda":
-            self.batch = max(1, free_memory(setup.device) // (STREAMS * TILE_BYTES))
-
-    @abstractmethod
-    def restore(self, crops: Tensor, tiles: Sequence[Tile]) -> Tensor:
-        """Enlarges 8-bit tiles that come with `margin`, and completes their records."""
-
-    def context(self, block: Region) -> Region:
-        """The input pixels that `block` depends on. They may reach outside the slide."""
-        return block.aligned(self.tile).grown(self.margin)
-
-    def blank_record(self, place: Region) -> TileRecord:
-        return {"x": place.x, "y": place.y, "width": place.width, "height": place.height, "stop": "glass"}
-
-    @torch.inference_mode()
-    def run(
-        self, pixels: Pixels, block: Region, window: Region, slide: Size
-    ) -> tuple[Pixels, list[TileRecord]]:
-        """Enlarges `block`, given the pixels of its `context`.
-
-        `window` is the part of the slide that the whole output shows. The records are of the tiles that
-        begin in this block, placed relative to the window.
-        """
-        area, shown = block.aligned(self.tile).scaled(self.scale), window.scaled(self.scale)
-        side, bounds = self.tile * self.scale, Region.of(slide).scaled(self.scale)
-        tiles = []
-        for cell in area.cells(Size(side, side)):
-            visible = cell.clipped(shown)
-            record = self.blank_record(visible.moved(-shown.x, -shown.y))
-            tiles.append(Tile(cell, cell.clipped(bounds), visible, record))
-        try:
-            canvas = self._enlarged(pixels, tiles, area.size)
-        except FloatingPointError:
-            if self.in_float32 is None:
-                raise ModelError("the model's weights give results that are not finite") from None
-            return self.in_float32().run(pixels, block, window, slide)
-        wanted = block.scaled(self.scale)
-        own = [tile.record for tile in tiles if wanted.contains(Region(tile.shown.x, tile.shown.y, 1, 1))]
-        return canvas[wanted.within(area)], own
+        self.batch = (
+            CPU_BATCH if device.type == "cpu" else max(1, free_memory(device) // (STREAMS * TILE_BYTES))
+        )
 
     def upscale(self, image: Pixels) -> tuple[Pixels, list[TileRecord]]:
-        """Enlarges a whole image that is in memory."""
+        """Enlarges a whole image that is in memory. The records are the lines of its action log."""
         image = np.asarray(image)
         if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
             raise UsageError(f"an image must be uint8, height × width × 3, not {image.dtype} {image.shape}")
         bounds = Region(0, 0, image.shape[1], image.shape[0])
-        pixels = mirrored(lambda region: image[region.within(bounds)], bounds, self.context(bounds))
-        return self.run(pixels, bounds, bounds, bounds.size)
+        enlarged = self.enlarge(mirrored_crop(image, self.context(bounds)), bounds, bounds, bounds.size)
+        return enlarged.pixels(enlarged.bounds), enlarged.records(enlarged.bounds)
 
-    def interpolate(self, crops: Tensor) -> Tensor:
-        cut, side = self.margin - BICUBIC_REACH, (self.tile + 2 * BICUBIC_REACH) * self.scale
-        inner = crops[:, cut : crops.shape[1] - cut, cut : crops.shape[2] - cut].contiguous()
-        edge = BICUBIC_REACH * self.scale
-        return resize(inner, side, side, "bicubic")[:, edge:-edge, edge:-edge]
+    def context(self, part: Region) -> Region:
+        """The input pixels that a part of the input depends on. They may reach outside it."""
+        return part.aligned(self.upscaler.tile_input_px).grown(self.upscaler.margin)
 
-    def _enlarged(self, pixels: Pixels, tiles: list[Tile], size: Size) -> Pixels:
-        device = self.setup.device
+    def enlarge(self, context: Pixels, part: Region, window: Region, size: Size) -> Enlarged:
+        """The tiles that touch a `part` of an input of this `size`, of which the output shows `window`."""
+        upscaler = self.upscaler
+
+        def in_output(region: Region) -> Region:
+            return region.moved(-window.x, -window.y).scaled(upscaler.scale)
+
+        side, area = upscaler.tile_input_px, part.aligned(upscaler.tile_input_px)
+        tiles = [in_output(cell) for cell in area.cells(Size(side, side))]
+        on_slide = in_output(Region.of(size))
+        extents = [tile.clipped(on_slide).size for tile in tiles]
         while True:
             at_once = min(self.batch, len(tiles))
             try:
-                with own_stream(device):
-                    return download(self._paint(upload(pixels, device), tiles, size, at_once))
+                with own_stream(self._device):
+                    canvas, batches = self._paint(upload(context, self._device), extents, at_once)
+                    return Enlarged(in_output(area), download(canvas), tiles, batches, in_output(window))
             except torch.OutOfMemoryError:
                 if at_once == 1:
-                    raise ModelError(f"{device} has too little free memory for one tile") from None
+                    raise ModelError(f"{self._device} has too little free memory for one tile") from None
                 self.batch = min(self.batch, at_once // 2)
 
-    def _paint(self, pixels: Tensor, tiles: list[Tile], size: Size, at_once: int) -> Tensor:
-        side, across = self.tile * self.scale, size.width // (self.tile * self.scale)
-        canvas = pixels.new_empty(size.height, size.width, 3)
-        cells = windows(canvas[None], side, side)[0]
-        crops = windows(pixels[None], self.tile + 2 * self.margin, self.tile)[0].flatten(0, 1).contiguous()
-        glass = is_glass(crops).tolist()
+    @torch.inference_mode()
+    def _paint(self, context: Tensor, extents: list[Size], at_once: int) -> tuple[Tensor, list[Batch]]:
+        upscaler = self.upscaler
+        step, side = upscaler.tile_input_px, upscaler.tile_output_px
+        grid = windows(context[None], step + 2 * upscaler.margin, step)[0]
+        down, across = grid.shape[:2]
+        crops, canvas = grid.flatten(0, 1).contiguous(), context.new_empty(down * side, across * side, 3)
+        cells, glass, batches = windows(canvas[None], side, side)[0], is_glass(crops).tolist(), []
         for bare in (True, False):
             waiting = [index for index, found in enumerate(glass) if found == bare]
             for first in range(0, len(waiting), at_once):
-                chosen = waiting[first : first + at_once]
-                batch = crops.index_select(0, torch.tensor(chosen, device=crops.device))
-                done = self.interpolate(batch) if bare else self.restore(batch, [tiles[i] for i in chosen])
-                for index, result in zip(chosen, done, strict=True):
-                    cells[divmod(index, across)] = result
-        return canvas
+                for pixels, batch in self._worked(crops, waiting[first : first + at_once], extents, bare):
+                    batches.append(batch)
+                    for index, tile in zip(batch.tiles, pixels, strict=True):
+                        cells[divmod(index, across)] = tile
+        return canvas, batches
+
+    def _worked(
+        self, crops: Tensor, chosen: list[int], extents: list[Size], bare: bool
+    ) -> Iterator[tuple[Tensor, Batch]]:
+        upscaler, sizes = self.upscaler, [extents[index] for index in chosen]
+        taken = (
+            crops
+            if len(chosen) == len(crops)
+            else crops.index_select(0, crops.new_tensor(chosen, dtype=torch.long))
+        )
+        if bare:
+            yield interpolated(taken, upscaler.margin, upscaler.scale), Batch(chosen, self._glass)
+            return
+        try:
+            pixels, decisions = upscaler.restore(taken, sizes)
+        except FloatingPointError:
+            if (
+                len(chosen) > 1
+            ):  # Only the tile that overflowed may change, or it would matter who its neighbours are.
+                for index in chosen:
+                    yield from self._worked(crops, [index], extents, bare)
+                return
+            try:
+                pixels, decisions = self._in_float32().restore(taken, sizes)
+            except FloatingPointError:
+                raise ModelError("the model's weights give results that are not finite") from None
+        yield pixels, Batch(chosen, decisions)

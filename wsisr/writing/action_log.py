@@ -3,28 +3,21 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
 from wsisr.errors import OutputError
 from wsisr.geometry import Size
-from wsisr.records import ACTIONS, STRENGTHS, Provenance, TileRecord, place_of
+from wsisr.provenance import Provenance
+from wsisr.records import ACTIONS, STRENGTHS, TileRecord, place_of
 
 FORMAT = 1
 KIND = "wsisr action log"
 NAME = "actions.jsonl"
-TIFF_ENDING = re.compile(r"\.ome\.tiff?$", re.IGNORECASE)
 _LONGEST_HEADER = 1 << 16
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-
-
-def log_of(output: Path) -> Path:
-    if TIFF_ENDING.search(output.name):
-        return output.with_name(TIFF_ENDING.sub(f".{NAME}", output.name))
-    return output / NAME
 
 
 def header(provenance: Provenance, size: Size, tile: int) -> bytes:

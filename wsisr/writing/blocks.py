@@ -1,6 +1,6 @@
 """The order of work.
 
-A block yields whole tiles for as many levels as it can, and a small remainder. The remainders of a square of
+A block yields whole chunks for as many levels as it can, and a small remainder. The remainders of a square of
 blocks make one block of the next tier, which follows them at once, so no state grows with the slide.
 """
 
@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from wsisr.geometry import Region, Size
-from wsisr.writing.formats.base import TILE
+from wsisr.slides.pyramid import OUTPUT_CHUNK
 
-REMAINDER = TILE // 2
+REMAINDER = OUTPUT_CHUNK // 2
 
 
 class Block(NamedTuple):

@@ -6,16 +6,32 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from wsisr import omezarr
 from wsisr.errors import OutputError
-from wsisr.records import OUTPUT_FORMAT, Provenance
-from wsisr.writing.formats.ome_tiff.xml import metadata_of
+from wsisr.provenance import OUTPUT_FORMAT, Provenance
+from wsisr.writing.formats.registry import all_formats, format_of
+
+
+def log_of(output: Path) -> Path:
+    return format_of(output).log_of(output)
+
+
+def written_by_wsisr(path: Path) -> bool:
+    return any(each.wrote(path) for each in all_formats())
+
+
+def read_metadata(path: Path) -> dict[str, Any]:
+    """Goes by content, whatever the path is named. Empty for anything that wsisr did not write."""
+    return next(filter(None, (each.metadata(path) for each in all_formats())), {})
+
+
+def is_store(path: Path) -> bool:
+    return read_metadata(path).get("kind") == "store"
 
 
 def read_provenance(output: Path) -> Provenance:
     if not output.exists():
         raise OutputError(f"{output}: no such file or folder")
-    metadata = _metadata(output)
+    metadata = read_metadata(output)
     with suppress(KeyError, TypeError, ValueError):
         if metadata["format"] > OUTPUT_FORMAT:
             raise OutputError(
@@ -23,13 +39,3 @@ def read_provenance(output: Path) -> Provenance:
             )
         return Provenance.parse(metadata)
     raise OutputError(f"{output} is not an output of wsisr")
-
-
-def _metadata(output: Path) -> dict[str, Any]:
-    if not output.is_file():
-        return omezarr.read_attributes(output) or {}
-    from tifffile import TiffFile
-
-    with suppress(Exception), TiffFile(output) as tiff:  # It may be any file at all.
-        return metadata_of(tiff.pages.first.description)
-    return {}

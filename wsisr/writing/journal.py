@@ -1,6 +1,6 @@
 """An unfinished output and the journal of its blocks, from which an interrupted run goes on.
 
-Blocks are recorded in their fixed order, and only after their tiles, log lines and remainders are durable.
+Blocks are recorded in their fixed order, and only after their chunks, log lines and remainders are durable.
 """
 
 from __future__ import annotations
@@ -14,9 +14,8 @@ from pathlib import Path
 
 from wsisr.writing import action_log
 from wsisr.writing.appender import Appender
-from wsisr.writing.formats.base import ImageSpec, TileEntry
-from wsisr.writing.formats.ome_tiff.writer import TiffWriter
-from wsisr.writing.formats.ome_zarr import ZarrWriter
+from wsisr.writing.formats.base import ChunkEntry, OutputFormat
+from wsisr.writing.output import Output
 from wsisr.writing.workspace import clear, sync
 
 COMMIT_SECONDS = 0.5
@@ -24,10 +23,10 @@ IMAGE = "image"
 
 
 @dataclass
-class Entry:
+class JournalEntry:
     """What one block yielded."""
 
-    tiles: list[TileEntry] = field(default_factory=list)
+    chunks: list[ChunkEntry] = field(default_factory=list)
     log_bytes: int = 0
     stops: dict[str, int] = field(default_factory=dict)
     filled: list[tuple[int, int, int, int]] = field(default_factory=list)
@@ -39,44 +38,44 @@ class Entry:
 
 
 @dataclass
-class Yield:
-    entry: Entry = field(default_factory=Entry)
-    tiles: list[bytes] = field(default_factory=list)
+class EncodedBlock:
+    entry: JournalEntry = field(default_factory=JournalEntry)
+    chunks: list[bytes] = field(default_factory=list)
     log: bytes = b""
 
 
-def log_in(folder: Path, image: ImageSpec) -> Path:
-    return (folder / IMAGE if image.is_zarr else folder) / action_log.NAME
+def log_in(folder: Path, format: OutputFormat) -> Path:
+    return format.log_of(folder / IMAGE) if format.is_folder else folder / action_log.NAME
 
 
-class Draft(ExitStack):
-    def __init__(self, folder: Path, image: ImageSpec, identity: str, log_header: bytes | None) -> None:
+class PartialOutput(ExitStack):
+    def __init__(self, folder: Path, output: Output, identity: str) -> None:
         """Work that `folder` holds is kept if it was done under the same `identity`."""
         super().__init__()
-        self.folder, first = folder, f"{identity}\n".encode()
-        self.entries, length = self._recover(first, image, log_header)
+        self.folder, first, log_header = folder, f"{identity}\n".encode(), output.log_header
+        self.entries, length = self._recover(first, output.format, log_header)
         if not self.entries:
             clear(folder)
         with ExitStack() as files:
             self._journal = files.enter_context(closing(Appender(folder / "journal", length)))
-            writer = (ZarrWriter if image.is_zarr else TiffWriter)(folder / IMAGE, image, list(self.tiles()))
+            writer = output.format.open(folder / IMAGE, output.spec, list(self.chunks()))
             self._image = files.enter_context(closing(writer))
             self._log = None
             if log_header:
                 logged = len(log_header) + sum(entry.log_bytes for entry in self.entries)
-                self._log = files.enter_context(closing(Appender(log_in(folder, image), logged)))
+                self._log = files.enter_context(closing(Appender(log_in(folder, output.format), logged)))
                 self._log.write_at(0, log_header)
             if not self.entries:
                 self._journal.append(first)
             self.push(files.pop_all())
-        self._pending: list[Entry] = []
+        self._pending: list[JournalEntry] = []
         self._committed = time.monotonic()
 
-    def tiles(self) -> Iterator[TileEntry]:
-        return (tile for entry in self.entries for tile in entry.tiles)
+    def chunks(self) -> Iterator[ChunkEntry]:
+        return (chunk for entry in self.entries for chunk in entry.chunks)
 
-    def add(self, result: Yield) -> None:
-        for entry, data in zip(result.entry.tiles, result.tiles, strict=True):
+    def add(self, result: EncodedBlock) -> None:
+        for entry, data in zip(result.entry.chunks, result.chunks, strict=True):
             self._image.add(entry, data)
         if self._log:
             self._log.append(result.log)
@@ -103,29 +102,27 @@ class Draft(ExitStack):
     def finish(self) -> None:
         if self._log:
             self._log.sync()
-        self._image.finish(self.tiles())
+        self._image.finish(self.chunks())
 
-    def _recover(self, first: bytes, image: ImageSpec, log_header: bytes | None) -> tuple[list[Entry], int]:
-        entries: list[Entry] = []
+    def _recover(
+        self, first: bytes, format: OutputFormat, log_header: bytes | None
+    ) -> tuple[list[JournalEntry], int]:
+        entries: list[JournalEntry] = []
         with suppress(FileNotFoundError), (self.folder / "journal").open("rb") as journal:
             if journal.readline() != first:
                 return [], 0
             length = len(first)
             with suppress(ValueError):  # The last line may be torn.
                 for line in journal:
-                    entry = Entry(**json.loads(line[: line.index(b"\n")]))
-                    entry.tiles = [TileEntry(*tile) for tile in entry.tiles]
+                    entry = JournalEntry(**json.loads(line[: line.index(b"\n")]))
+                    entry.chunks = [ChunkEntry(*chunk) for chunk in entry.chunks]
                     entries.append(entry)
                     length += len(line)
-            sizes = {
-                self.folder / IMAGE: 0 if image.is_zarr else sum(t.length for e in entries for t in e.tiles)
-            }
-            if log_header:
-                sizes[log_in(self.folder, image)] = len(log_header) + sum(
-                    entry.log_bytes for entry in entries
-                )
             used = {name for entry in entries for name in entry.used}
-            sizes |= {self.folder / name: 1 for entry in entries for name in entry.made if name not in used}
-            if entries and all(path.stat().st_size >= size for path, size in sizes.items()):
+            sizes = {self.folder / name: 1 for entry in entries for name in entry.made if name not in used}
+            if log_header:
+                sizes[log_in(self.folder, format)] = len(log_header) + sum(each.log_bytes for each in entries)
+            whole = format.holds(self.folder / IMAGE, [chunk for entry in entries for chunk in entry.chunks])
+            if entries and whole and all(path.stat().st_size >= size for path, size in sizes.items()):
                 return entries, length
         return [], 0

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 
 from wsisr.errors import OutputError
 from wsisr.geometry import Region
-from wsisr.slides import Slide
-from wsisr.upscaled.plan import Plan
-from wsisr.writing.formats.codecs import encode
+from wsisr.writing.output import Output
 
 SAMPLES = 48
 SAMPLE_SIDE = 256
@@ -21,31 +18,31 @@ SHARPER = 1.35
 STORE_BYTES = 100 << 20
 
 
-def bytes_needed(slide: Slide, plan: Plan) -> int:
-    """From how well an even spread of samples compresses."""
+def bytes_needed(output: Output) -> int:
+    """From how well an even spread of samples compresses, which are enlarged with no model."""
     from PIL import Image
 
-    window, image = plan.window, plan.image
-    width, height = (min(length, SAMPLE_SIDE // plan.scale) for length in window.size)
+    source, made = output.slide.source, output.provenance
+    window, scale = (Region(*made.region), made.scale) if made else (source.bounds, 1)
+    width, height = (min(length, SAMPLE_SIDE // scale) for length in window.size)
     count = min(SAMPLES, -(-window.area // (width * height)))
     total = 0
     for index in range(count):
         x = window.x + int((window.width - width) * (index * 0.618034 % 1))
         y = window.y + int((window.height - height) * (index + 0.5) / count)
-        sample = Image.fromarray(slide.read_filling(Region(x, y, width, height))[0])
-        enlarged = sample.resize((width * plan.scale, height * plan.scale), Image.Resampling.BICUBIC)
-        total += len(encode(np.asarray(enlarged), image.compression, image.quality))
+        sample = Image.fromarray(source.read_filling(Region(x, y, width, height))[0])
+        enlarged = sample.resize((width * scale, height * scale), Image.Resampling.BICUBIC)
+        total += len(output.format.encode(np.asarray(enlarged), output.storage))
     share = window.area / (count * width * height)
-    return int(total * share * PYRAMID * (SHARPER if plan.provenance else 1)) + min(
-        STORE_BYTES, 3 * window.area
-    )
+    return int(total * share * PYRAMID * (SHARPER if made else 1)) + min(STORE_BYTES, 3 * window.area)
 
 
-def check_space(slide: Slide, plan: Plan, output: Path, written: int = 0) -> None:
-    free = shutil.disk_usage(next(folder for folder in output.absolute().parents if folder.exists())).free
-    if free > 3 * PYRAMID * plan.image.size.area + STORE_BYTES:
+def check_space(output: Output, written: int = 0) -> None:
+    path = output.path
+    free = shutil.disk_usage(next(folder for folder in path.absolute().parents if folder.exists())).free
+    if free > 3 * PYRAMID * output.slide.bounds.area + STORE_BYTES:
         return
-    if (needed := bytes_needed(slide, plan) - written) > free:
+    if (needed := bytes_needed(output) - written) > free:
         raise OutputError(
-            f"{output} needs about {needed / 1e6:,.0f} MB of disk, but {free / 1e6:,.0f} MB are free"
+            f"{path} needs about {needed / 1e6:,.0f} MB of disk, but {free / 1e6:,.0f} MB are free"
         )

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import os
 import shutil
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -28,32 +26,28 @@ def workspace_of(output: Path) -> Path:
 @contextmanager
 def workspace(output: Path, waiting: Callable[[], None] = lambda: None) -> Iterator[Path]:
     """Waits for any other process that is writing `output`. The folder is removed if it is left empty."""
+    from filelock import FileLock, Timeout
+
     folder = workspace_of(output)
-    while True:
-        folder.mkdir(parents=True, exist_ok=True)
-        # The owner deletes the lock file as it leaves, so a lock counts only while its file is still there.
-        with suppress(FileNotFoundError), (folder / LOCK).open("ab") as lock:
-            while not _locked(lock.fileno()):
-                waiting()
-                time.sleep(POLL_SECONDS)
-            if os.path.samestat(os.fstat(lock.fileno()), (folder / LOCK).stat()):
-                held = os.dup(lock.fileno())
-                break
+    lock = FileLock(folder / LOCK, fallback_to_soft=False)
+    while not lock.is_locked:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=POLL_SECONDS)
+        except Timeout:
+            waiting()
+        except (FileNotFoundError, FileExistsError):
+            if not folder.parent.is_dir() or folder.is_file() or folder.is_symlink():
+                raise
+            # The last owner removed the folder just as it was being entered.
     try:
         yield folder
     finally:
+        # Before the lock is released, so that whoever comes next locks a file of their own.
         (folder / LOCK).unlink(missing_ok=True)
-        os.close(held)
+        lock.release()
         with suppress(OSError):
             folder.rmdir()
-
-
-def _locked(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def clear(folder: Path) -> None:

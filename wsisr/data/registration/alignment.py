@@ -1,9 +1,10 @@
-"""Lays a finer scan over a coarser one: as a whole from their overviews, then tile by tile at full size."""
+"""Lays a finer scan over a coarser one: as a whole from their overviews, then crop by crop at full size."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,19 +12,20 @@ from numpy.linalg import inv
 
 from wsisr.data.registration import warping
 from wsisr.data.registration.colour import colour_map
+from wsisr.data.registration.keypoints import SIDES, agreed_transform, find_keypoints
 from wsisr.data.registration.matching import register, register_nearby
 from wsisr.data.registration.refinement import MIN_SIDE
 from wsisr.data.registration.warping import Floats, Transform, footprint, interior, shift, warp, zoom
-from wsisr.errors import DataError
+from wsisr.errors import CorruptTileError, DataError
 from wsisr.geometry import Region, Size
 from wsisr.records import Pixels
 from wsisr.slides import Slide
 
 _OVERVIEW = 1024
 _CONTEXT = 96
-"""The least side on which a tile's place and colours are fitted, where the scans have room."""
+"""The least side on which a crop's place and colours are fitted, where the scans have room."""
 _DRIFT = 6
-"""How many coarse pixels a tile may lie from where the overviews put it, beyond one of their own pixels."""
+"""How many coarse pixels a crop may lie from where the overviews put it, beyond one of their own pixels."""
 _MIN_CORRELATION = 0.7
 _MAX_STRAIN = 0.5
 """In coarse pixels. More is a stitching seam, or tissue that moved between the scans."""
@@ -32,19 +34,28 @@ _MAX_STRAIN = 0.5
 class Scan:
     """An open slide with its overview, which is read once."""
 
-    def __init__(self, slide: Slide, magnification: float) -> None:
-        self.slide, self.magnification = slide, magnification
-        self.overview = slide.overview(_OVERVIEW)
+    def __init__(self, slide: Slide) -> None:
+        self.slide = slide
+        self.damage: CorruptTileError | None = None
+        try:
+            self.overview = slide.overview(_OVERVIEW, fill_corrupt=False)
+        except CorruptTileError as error:  # The rest of it may still serve.
+            self.overview, self.damage = slide.overview(_OVERVIEW), error
         self.grey = _grey(self.overview)
+        self.keypoints = cache(partial(find_keypoints, self.grey))
         self.from_overview = zoom(*np.divide(slide.info.size, warping.size_of(self.overview)))
+
+    def overview_of(self, region: Region) -> Pixels:
+        whole = Region.of(warping.size_of(self.overview))
+        return self.overview[footprint(inv(self.from_overview), region).clipped(whole).within(whole)]
 
 
 class Placed(NamedTuple):
-    """A finer scan's pixels under one coarse tile, in the coarse scan's colours."""
+    """A finer scan's pixels under one coarse crop, in the coarse scan's colours."""
 
     pixels: Floats
     transform: Transform
-    """From the tile to `pixels`."""
+    """From the crop to `pixels`."""
     size: Size
 
     def at(self, factor: int) -> Pixels:
@@ -77,9 +88,9 @@ class Pair:
             self.coarse.slide.bounds
         )
 
-    def place(self, tile: Region) -> Placed | None:
+    def place(self, crop: Region) -> Placed | None:
         """None if the scans do not agree there."""
-        window = tile.grown(max(0, _CONTEXT - tile.width) // 2).clipped(self.overlap)
+        window = crop.grown(max(0, _CONTEXT - crop.width) // 2).clipped(self.overlap)
         reach = _DRIFT + math.ceil(warping.magnification(self.coarse.from_overview))
         searched = window.grown(reach)
         fine = self.fine.slide.read_mirrored(source := self._read_for(self.transform, searched))
@@ -90,15 +101,15 @@ class Pair:
             return None
 
         transform = to_fine @ match.transform
-        tile = tile.moved(-window.x, -window.y)
+        crop = crop.moved(-window.x, -window.y)
         scanned = self.fine.slide.bounds.moved(-source.x, -source.y).grown(math.ceil(self.ratio) + 1)
-        if not scanned.contains(footprint(transform, tile)):
+        if not scanned.contains(footprint(transform, crop)):
             return None
         used = self._read_for(transform, Region.of(window.size)).clipped(Region.of(source.size))
         pixels = fine[used.within(Region.of(source.size))].astype(np.float32)
         transform = shift(-used.x, -used.y) @ transform
         recolour = colour_map(warp(pixels, transform, window.size), target)
-        return Placed(recolour(pixels), transform @ shift(tile.x, tile.y), tile.size)
+        return Placed(recolour(pixels), transform @ shift(crop.x, crop.y), crop.size)
 
     @staticmethod
     def _read_for(transform: Transform, region: Region) -> Region:
@@ -109,24 +120,15 @@ def align(coarse: Scan, fine: Scan) -> Pair:
     """Raises `DataError` with the reason if the two make no pair."""
     if min(*coarse.slide.info.size, *fine.slide.info.size) < MIN_SIDE:
         raise DataError(f"each side must be {MIN_SIDE} pixels or more")
-    for guess in _guesses(coarse, fine):
-        found = register(coarse.grey, fine.grey, inv(fine.from_overview) @ guess @ coarse.from_overview)
-        if found is not None:
+    for side in SIDES:
+        fixed, moving = coarse.keypoints(side), fine.keypoints(side)
+        guess = agreed_transform(fixed, moving) if fixed and moving else None
+        if guess is not None and (found := register(coarse.grey, fine.grey, guess)) is not None:
             pair = Pair(coarse, fine, fine.from_overview @ found @ inv(coarse.from_overview))
             if pair.factor == 1:
                 raise DataError(f"the second has {pair.ratio:.2f} times the first's resolution, too little")
             return pair
     raise DataError("they do not align")
-
-
-def _guesses(coarse: Scan, fine: Scan) -> list[Transform]:
-    """From the pixel sizes, the folder names, and the sizes if the field is the same. Any may be wrong."""
-    low, high = coarse.slide.info, fine.slide.info
-    guesses = [zoom(low.mpp.x / high.mpp.x, low.mpp.y / high.mpp.y)] if low.mpp and high.mpp else []
-    for ratio in (fine.magnification / coarse.magnification, math.sqrt(high.size.area / low.size.area)):
-        if not any(np.allclose(guess, zoom(ratio), rtol=0.03) for guess in guesses):
-            guesses.append(zoom(ratio))
-    return guesses
 
 
 def _grey(image: Pixels) -> Floats:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from wsisr.errors import DataError
 from wsisr.slides import kinds
 from wsisr.slides.failures import slide_error
-from wsisr.slides.kinds import Kind
+from wsisr.slides.kinds import FileKind
 from wsisr.slides.sets import Sets
 
 _MAGNIFICATION = re.compile(r"(?:[x×](\d+(?:[.,]\d+)?)|(\d+(?:[.,]\d+)?) ?[x×])", re.IGNORECASE)
@@ -60,13 +60,13 @@ def _named_slides(level: Path, power: float) -> dict[str, tuple[str, Path]]:
     named: dict[str, tuple[str, Path]] = {}
     found = {path: kinds.identify(path) for path in _slides(level, Sets())}
     # Pictures come last, because one that shares a slide's name is its thumbnail.
-    for path in sorted(found, key=lambda path: found[path] is Kind.PICTURE):
+    for path in sorted(found, key=lambda path: found[path] is FileKind.PICTURE):
         # DICOM files are named by serial numbers, and their folder after the slide.
-        by_folder = found[path] is Kind.DICOM and path.parent != level
+        by_folder = found[path] is FileKind.DICOM and path.parent != level
         name = _core_name((path.parent if by_folder else path.with_suffix("")).relative_to(level), power)
         key = unicodedata.normalize("NFC", name).casefold()
         first = named.setdefault(key, (name, path))[1]
-        if first != path and (found[path] is Kind.PICTURE) == (found[first] is Kind.PICTURE):
+        if first != path and (found[path] is FileKind.PICTURE) == (found[first] is FileKind.PICTURE):
             raise DataError(f"{first} and {path} both name the core {name}; rename or remove one")
     return named
 
@@ -83,9 +83,9 @@ def _slides(folder: Path, sets: Sets) -> Iterator[Path]:
         if entry.name.startswith(".") or kinds.mirax_file(entry):
             continue
         kind = kinds.identify(entry)
-        if kind is Kind.FOLDER:
+        if kind is FileKind.FOLDER:
             # A link to a folder above would never end.
             if not folder.resolve().is_relative_to(entry.resolve()):
                 yield from _slides(entry, sets)
-        elif kind is not Kind.OTHER and not sets.aside(entry):
+        elif kind is not FileKind.OTHER and not sets.aside(entry):
             yield sets.main_file(entry)

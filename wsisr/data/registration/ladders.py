@@ -1,27 +1,22 @@
-"""Cuts exactly aligned tiles from real scans of one core at several resolutions."""
+"""Cuts exactly aligned crops from real scans of one core at several resolutions."""
 
 from __future__ import annotations
 
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-
-from numpy.linalg import inv
+from dataclasses import dataclass
 
 from wsisr.data.registration.alignment import Pair, Placed, Scan, align
-from wsisr.data.registration.cores import Core, find_cores
+from wsisr.data.registration.cores import Core
 from wsisr.data.registration.refinement import MIN_SIDE
-from wsisr.data.registration.warping import footprint, size_of
-from wsisr.errors import DataError, SlideError
+from wsisr.errors import DataError, SlideError, WsisrError
 from wsisr.geometry import Region
 from wsisr.records import Degradation, Pixels, PixelSize
 from wsisr.slides import Slide, open_slide
-from wsisr.slides.tissue import sample_tissue
-
-__all__ = ["Core", "Ladder", "aligned_tiles", "find_cores"]
+from wsisr.slides.tissue import TissueMap
 
 _FACTORS = (2, 4, 8)
 _TRIES = 2
-"""Places tried for each tile that is wanted."""
+"""Places tried for each crop that is wanted."""
 
 
 @dataclass(frozen=True)
@@ -35,29 +30,37 @@ class Ladder:
     degradation: Degradation
     mpp: PixelSize | None
     """With `degradation`, of factor 1."""
+    fingerprints: frozenset[str]
+    """Of the scans that it comes from."""
 
 
-def aligned_tiles(core: Core, *, side: int, count: int, seed: int) -> tuple[list[Ladder], list[str]]:
-    """Up to `count` ladders on each scan but the finest, and a line for each scan or pair that is dropped."""
+def aligned_crops(core: Core, *, side: int, count: int, seed: int) -> tuple[list[Ladder], list[WsisrError]]:
+    """Up to `count` ladders on each scan but the finest, and why each scan or pair that is dropped was.
+
+    A scan that cannot be read gives a `SlideError`.
+    """
     if len(core.scans) == 1:
-        return [], [f"{core.scans[0].path}: there is no scan of {core.name} at another magnification"]
+        return [], [
+            DataError(f"{core.scans[0].path}: there is no scan of {core.name} at another magnification")
+        ]
     ladders: list[Ladder] = []
-    dropped: list[str] = []
+    dropped: list[WsisrError] = []
     with ExitStack() as stack:
         scans = []
-        for magnification, path in core.scans:
+        for _, path in core.scans:
             try:
-                scans.append(Scan(stack.enter_context(open_slide(path)), magnification))
+                scans.append(Scan(stack.enter_context(open_slide(path))))
             except SlideError as error:
-                dropped.append(str(error))
+                dropped.append(error)
         for index, coarse in enumerate(scans):
             if pairs := _pairs(coarse, scans[index + 1 :], dropped):
                 ladders += _ladders(pairs, side, count, seed, dropped)
-    return ladders, dropped
+    return ladders, list({str(error): error for error in dropped}.values())
 
 
-def _reason(coarse: Scan, fine: Scan, why: object) -> str:
-    return f"{coarse.slide.path} and {fine.slide.path}: {why}"
+def _reason(coarse: Scan, fine: Scan, why: object) -> WsisrError:
+    """Damage is the likeliest cause, where there is any."""
+    return coarse.damage or fine.damage or DataError(f"{coarse.slide.path} and {fine.slide.path}: {why}")
 
 
 def _shared(pairs: list[Pair]) -> Region:
@@ -67,7 +70,7 @@ def _shared(pairs: list[Pair]) -> Region:
     return region
 
 
-def _pairs(coarse: Scan, finer: list[Scan], dropped: list[str]) -> list[Pair]:
+def _pairs(coarse: Scan, finer: list[Scan], dropped: list[WsisrError]) -> list[Pair]:
     """Those that align and share a field, up to the first that reaches the largest factor."""
     pairs: list[Pair] = []
     for fine in finer:
@@ -84,51 +87,40 @@ def _pairs(coarse: Scan, finer: list[Scan], dropped: list[str]) -> list[Pair]:
     return pairs
 
 
-def _ladders(pairs: list[Pair], side: int, count: int, seed: int, dropped: list[str]) -> list[Ladder]:
+def _ladders(pairs: list[Pair], side: int, count: int, seed: int, dropped: list[WsisrError]) -> list[Ladder]:
     coarse, field = pairs[0].coarse, _shared(pairs)
     side = min(side, *field.size)
-    # More tiles than cover the field would only repeat it.
+    # More crops than cover the field would only repeat it.
     count = min(count, field.size.reduced(side).area)
     ladders: list[Ladder] = []
-    failures = {pair.fine: "no tile of their tissue aligns" for pair in pairs}
-    for tile in dict.fromkeys(sample_tissue(_Field(coarse, field), side, _TRIES * count, seed)):
-        tile = tile.moved(field.x, field.y)
-        placed: dict[int, Placed] = {}
+    failures = {pair.fine: _reason(coarse, pair.fine, "no crop of their tissue aligns") for pair in pairs}
+    for crop in dict.fromkeys(
+        TissueMap(coarse.overview_of(field), field.size).sample(side, _TRIES * count, seed)
+    ):
+        crop = crop.moved(field.x, field.y)
+        placed: dict[int, tuple[Scan, Placed]] = {}
         for pair in pairs:
             try:
-                if found := pair.place(tile):
-                    placed[pair.factor] = found
+                if found := pair.place(crop):
+                    placed[pair.factor] = pair.fine, found
                     failures.pop(pair.fine, None)
             except SlideError as error:
                 if pair.fine in failures:
-                    failures[pair.fine] = str(error)
+                    failures[pair.fine] = error
         if placed:
-            ladders.append(_ladder(coarse.slide, tile, placed))
+            ladders.append(_ladder(coarse.slide, crop, placed))
         if len(ladders) == count:
             break
-    dropped += [_reason(coarse, fine, why) for fine, why in failures.items()]
+    dropped += failures.values()
     return ladders
 
 
-def _ladder(slide: Slide, tile: Region, placed: dict[int, Placed]) -> Ladder:
-    images = {1: slide.read(tile)}
+def _ladder(slide: Slide, crop: Region, placed: dict[int, tuple[Scan, Placed]]) -> Ladder:
+    images, info = {1: slide.read(crop)}, slide.info
     for factor in _FACTORS:
         if fine_enough := [each for each in placed if each >= factor]:
-            images[factor] = placed[min(fine_enough)].at(factor)
-    return Ladder(images, frozenset({1, *placed} & set(images)), slide.info.degradation, slide.info.mpp)
-
-
-class _Field(Slide):
-    """A part of a scan, to sample tissue from without reading its overview again."""
-
-    def __init__(self, scan: Scan, region: Region) -> None:
-        self._scan, self._region = scan, region
-        self.path, self.info = scan.slide.path, replace(scan.slide.info, size=region.size)
-
-    def read(self, region: Region) -> Pixels:
-        return self._scan.slide.read(region.moved(self._region.x, self._region.y))
-
-    def overview(self, longest: int) -> Pixels:
-        whole = Region.of(size_of(self._scan.overview))
-        part = footprint(inv(self._scan.from_overview), self._region).clipped(whole)
-        return self._scan.overview[part.within(whole)]
+            images[factor] = placed[min(fine_enough)][1].at(factor)
+    fingerprints = frozenset(
+        {info.fingerprint, *(scan.slide.info.fingerprint for scan, _ in placed.values())}
+    )
+    return Ladder(images, frozenset({1, *placed} & set(images)), info.degradation, info.mpp, fingerprints)

@@ -32,11 +32,6 @@ def zoom(x: float, y: float | None = None) -> Transform:
     return np.diag([x, y or x, 1.0])
 
 
-def turn(degrees: float) -> Transform:
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-
-
 def magnification(transform: Transform) -> float:
     return math.sqrt(abs(np.linalg.det(transform)))
 
@@ -59,7 +54,7 @@ def footprint(transform: Transform, region: Region) -> Region:
 
 
 def interior(transform: Transform, region: Region) -> Region:
-    """An upright region that lies inside the transformed one, which may be turned slightly."""
+    """An upright region inside the transformed one. It shrinks to nothing as that turns to 45°."""
     xs, ys = np.sort(corners(transform, region))
     x, y = math.ceil(xs[1]), math.ceil(ys[1])
     return Region(x, y, max(0, math.floor(xs[2]) - x), max(0, math.floor(ys[2]) - y))
@@ -68,9 +63,10 @@ def interior(transform: Transform, region: Region) -> Region:
 def warp(image: Floats, transform: Transform, size: Size) -> Floats:
     """Beyond its edge the source repeats its last pixel.
 
-    A transform that turns by well under 45° is a scaling and two shears. Each of those is one-dimensional,
-    so a long kernel costs little.
+    Once its quarter turns are undone, a transform is a scaling and two shears. Each of those is
+    one-dimensional, so a long kernel costs little.
     """
+    image, transform = _upright(image, transform)
     (a, b, x), (c, d, y) = transform[:2]
     scale_x, slope_x = a, b / a
     scale_y = d - c * slope_x
@@ -84,6 +80,23 @@ def warp(image: Floats, transform: Transform, size: Size) -> Floats:
     image = _scale_rows(image, x + left * scale_x, scale_x, width)
     image = _slide_rows(image, down - top, size.height).swapaxes(0, 1)
     return _slide_rows(image, across - left, size.width)
+
+
+def resampled(image: Floats, scaling: Transform) -> Floats:
+    """The whole image, under a transform that only scales."""
+    width, height = np.array(size_of(image)) / scaling.diagonal()[:2]
+    return warp(image, scaling, Size(max(1, int(width)), max(1, int(height))))
+
+
+def _upright(image: Floats, transform: Transform) -> tuple[Floats, Transform]:
+    """Turns the image by quarters, which loses nothing, so that the transform turns by 45° at most."""
+    if abs(transform[0, 1]) > abs(transform[0, 0]):
+        image, transform = image.swapaxes(0, 1), transform[[1, 0, 2]]
+    if transform[0, 0] < 0:
+        image, transform = image[:, ::-1], shift(image.shape[1], 0) @ zoom(-1, 1) @ transform
+    if transform[1, 1] < 0:
+        image, transform = image[::-1], shift(0, image.shape[0]) @ zoom(1, -1) @ transform
+    return image, transform
 
 
 def _span(offsets: NDArray[np.float64], length: int) -> tuple[int, int]:

@@ -72,9 +72,9 @@ def examine(subject: Subject, survey: Survey) -> Findings:
 
 def _measure(subject: Subject, place: Region) -> tuple[float, float, float]:
     """The output's mean distance from bicubic, and each one's mean squared error once degraded again."""
-    region = subject.in_slide(place)
+    region = subject.provenance.in_source(place)
     context = region.grown(CONTEXT).clipped(subject.window)
-    area, scan = subject.in_output(context), subject.scanned(region)
+    area, scan = subject.provenance.from_source(context), subject.source.read_mirrored(region)
     output, bicubic = subject.output.read(area), subject.bicubic(context)
 
     def error(pixels: Pixels) -> float:

@@ -18,7 +18,8 @@ from wsisr.evidence.slide.work_map import work_map
 from wsisr.evidence.subject import Subject, open_subject, storage
 from wsisr.geometry import Size
 from wsisr.records import BEYOND_LIGHT, LIGHT_MPP, LOSSLESS, Pixels, PixelSize
-from wsisr.writing.action_log import log_of
+from wsisr.writing.finished import log_of
+from wsisr.writing.formats.registry import format_of
 
 TITLE = "Super-resolution report"
 OVERVIEW = 1100
@@ -69,6 +70,7 @@ def _render(subject: Subject, tiles: Survey, findings: Findings, title: str) -> 
         mpp=made.mpp and PixelSize(*made.mpp),
         beyond_light=BEYOND_LIGHT if made.mpp and min(made.mpp) < LIGHT_MPP else None,
         storage=storage(made),
+        format=format_of(subject.output.path).title,
         lossy_scan=made.source_quality < LOSSLESS,
         overview=overview,
         map=worked,
@@ -85,7 +87,7 @@ def _render(subject: Subject, tiles: Survey, findings: Findings, title: str) -> 
 
 
 def _pair(subject: Subject, label: str, tile: Changed) -> dict[str, Any]:
-    before, after = subject.bicubic(subject.in_slide(tile.place)), subject.output.read(tile.place)
+    before, after = subject.bicubic(subject.provenance.in_source(tile.place)), subject.output.read(tile.place)
     return {"label": label, "before": before, "after": after, **tile._asdict()}
 
 

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wsisr.evidence.subject import Subject
 from wsisr.geometry import Region
-from wsisr.records import ACTIONS, Stop, place_of
+from wsisr.records import ACTIONS, STOPS, Stop, place_of
 from wsisr.writing.action_log import parse_line, read_lines
 
-STOPS: tuple[Stop, ...] = get_args(Stop)
 _TILE = np.dtype([("place", "i8", 4), ("stop", "u1"), ("patches", "i4"), ("change", "f8"), ("filled", "?")])
 
 

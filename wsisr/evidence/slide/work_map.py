@@ -13,7 +13,7 @@ from wsisr.geometry import Size
 from wsisr.records import Pixels
 
 
-class Kind(NamedTuple):
+class LegendEntry(NamedTuple):
     label: str
     colour: str
     tiles: int
@@ -21,7 +21,7 @@ class Kind(NamedTuple):
 
 class WorkMap(NamedTuple):
     pixels: Pixels
-    kinds: list[Kind]
+    kinds: list[LegendEntry]
     largest: float
     """The largest change of a tile. It is 0 if the log has none, and then worked tiles are one colour."""
     darkest: int
@@ -47,5 +47,7 @@ def work_map(survey: Survey, output: Size, size: Size) -> WorkMap:
         for starts, length, shown in zip((survey.columns, survey.rows), output, size, strict=True)
     )
     pixels = colours[rows[:, None] * len(survey.columns) + columns]
-    legend = [Kind(label, colour, int(members.sum())) for label, colour, members in kinds if members.any()]
+    legend = [
+        LegendEntry(label, colour, int(members.sum())) for label, colour, members in kinds if members.any()
+    ]
     return WorkMap(pixels, legend, largest, math.ceil(largest))

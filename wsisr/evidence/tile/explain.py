@@ -9,12 +9,16 @@ from wsisr.evidence.files import Target, encoded
 from wsisr.evidence.subject import Subject, open_subject
 from wsisr.evidence.tile.explanation import Explanation
 from wsisr.evidence.tile.figure import draw
-from wsisr.evidence.tile.tracing import enlarge, trace, upscaler_for
+from wsisr.evidence.tile.tracing import trace
 from wsisr.geometry import Region, Size
 from wsisr.models.checkpoint import read_checkpoint
-from wsisr.records import SHIPPED, TileRecord
+from wsisr.models.linear import Linear
+from wsisr.models.registry import SHIPPED
+from wsisr.records import TileRecord
+from wsisr.threads import model_threads
 from wsisr.upscaled.model import Model, load_model
-from wsisr.writing.action_log import log_of, parse_line, read_lines
+from wsisr.writing.action_log import parse_line, read_lines
+from wsisr.writing.finished import log_of
 
 
 def explain(
@@ -36,7 +40,8 @@ def explain(
         point = Region(int(at[0]), int(at[1]), 1, 1)
         if not subject.output.bounds.contains(point):
             raise OutputError(f"{output}: {at[0]},{at[1]} lies outside its {subject.output.info.size} pixels")
-        found = _explain(subject, _recorded_model(subject, model), point)
+        with model_threads(1) as thread:
+            found = thread.submit(_explain, subject, _recorded_model(subject, model), point).result()
     if saving:
         if found.trace.episode is None:
             raise ModelError(
@@ -62,20 +67,19 @@ def _recorded_model(subject: Subject, model: str | Path | None) -> Model:
 
 
 def _explain(subject: Subject, model: Model, point: Region) -> Explanation:
-    side = model.card.settings.tile // subject.scale
-    region = subject.in_slide(point).aligned(side)
-    cell = subject.in_output(region)
+    side = model.card.settings.tile_output_px // subject.scale
+    region = subject.provenance.in_source(point).aligned(side)
+    cell = subject.provenance.from_source(region)
     place = cell.clipped(subject.output.bounds)
     logged = _logged(subject, place, sum(1 for _ in subject.window.cells(Size(side, side))))
-    scan, stored = subject.scanned(region), subject.output.read(place)
-    traced = trace(upscaler_for(model, subject), subject, region)
-    if traced.record["stop"] == "glass" or model.card.architecture == "linear":
+    scan, stored = subject.source.read_mirrored(region), subject.output.read(place)
+    traced = trace(model, subject, region)
+    if traced.record["stop"] == "glass" or isinstance(model.net, Linear):
         name, baseline = "Bicubic", subject.bicubic(region)
     elif traced.episode:
         name, baseline = f"{model.card.settings.start.title()} start", traced.episode.start_pixels()
     else:
-        linear = upscaler_for(load_model("linear"), subject)
-        name, baseline = "Linear filter", enlarge(linear, subject, region)[0]
+        name, baseline = "Linear filter", trace(load_model("linear"), subject, region).result
     regions = traced.episode.regions if traced.episode else []
     patches = [patch.moved(cell.x, cell.y).clipped(place) for patch in regions]
     as_logged = logged == (traced.record["stop"], sorted(patch[:2] for patch in patches if patch.area))

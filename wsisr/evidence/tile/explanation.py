@@ -10,7 +10,8 @@ from wsisr.evaluation.metrics import psnr
 from wsisr.evidence.subject import storage
 from wsisr.evidence.tile.tracing import Trace
 from wsisr.geometry import Region
-from wsisr.records import Pixels, Provenance
+from wsisr.provenance import Provenance
+from wsisr.records import Pixels
 
 
 @dataclass(frozen=True)

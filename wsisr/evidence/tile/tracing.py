@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,13 +10,12 @@ import torch
 from wsisr.evidence.subject import Subject
 from wsisr.evidence.tile.replay import Episode
 from wsisr.geometry import Region
-from wsisr.models.settings import Effort
 from wsisr.models.star_rl import actions
-from wsisr.models.star_rl.upscaler import Move, StarUpscaler
+from wsisr.models.star_rl.decisions import Episodes, Patches
+from wsisr.models.star_rl.upscaler import StarUpscaler
 from wsisr.models.tensors import to_float
-from wsisr.records import STRENGTHS, Pixels, TileRecord
+from wsisr.records import Pixels, TileRecord
 from wsisr.upscaled.model import Model
-from wsisr.upscaled.tiler import Upscaler
 
 
 @dataclass(frozen=True)
@@ -30,62 +28,43 @@ class Trace:
     states: list[list[Pixels]] = field(default_factory=list)
 
 
-def upscaler_for(model: Model, subject: Subject) -> Upscaler:
-    """On the CPU, where saved actions are replayed."""
-    made = subject.provenance
-    effort = Effort(made.patches, made.threshold)
-    return model.upscaler(made.scale, made.degradation, effort=effort, device="cpu", precision=made.precision)
-
-
-def enlarge(upscaler: Upscaler, subject: Subject, cell: Region) -> tuple[Pixels, list[TileRecord]]:
-    bounds = subject.slide.bounds
-    return upscaler.run(subject.scanned(upscaler.context(cell)), cell, bounds, bounds.size)
-
-
-def trace(upscaler: Upscaler, subject: Subject, cell: Region) -> Trace:
-    """`cell` is in the slide's pixels. STAR-RL's result comes from replaying its actions."""
-    if not isinstance(upscaler, StarUpscaler):
-        pixels, (record,) = enlarge(upscaler, subject, cell)
-        return Trace(pixels, record)
-    moves: list[Move] = []
-    upscaler.observer = lambda move: moves.append(
-        move._replace(actions=move.actions.clone(), strengths=move.strengths.clone())
+def trace(model: Model, subject: Subject, cell: Region) -> Trace:
+    """`cell` is in the source's pixels. STAR-RL's result comes from replaying its actions."""
+    made, bounds = subject.provenance, subject.source.bounds
+    # On the CPU, where saved actions are replayed.
+    tiler = model.upscaler(
+        made.scale,
+        made.degradation,
+        patches=made.patches,
+        threshold=made.threshold,
+        device="cpu",
+        precision=made.precision,
     )
-    pixels, (record,) = enlarge(upscaler, subject, cell)
-    if record["stop"] == "glass":
-        context = [(actions.REACH, actions.REACH)] * 2
-        start = np.pad(pixels.transpose(2, 0, 1), [(0, 0), *context], "edge").astype(np.float32)
-    else:
+    context = subject.source.read_mirrored(tiler.context(cell))
+    enlarged = tiler.enlarge(context, cell, bounds, bounds.size)
+    (record,), (batch,) = enlarged.records(enlarged.area), enlarged.batches
+    if not isinstance(tiler.upscaler, StarUpscaler):
+        return Trace(enlarged.canvas, record)
+    agents = tiler.upscaler.agents
+    if isinstance(batch.decisions, Episodes):
+        patches = batch.decisions.patches
         with torch.inference_mode():
-            crops = torch.tensor(subject.scanned(upscaler.context(cell)))[None]
-            start = upscaler.agents.begin(to_float(crops)).image[0].numpy()
-    tile, side, steps = subject.in_output(cell), upscaler.settings.patch, upscaler.settings.steps
-    worked = _by_patch(moves)
-    # The record has spM's order. A place that it lists more than once was worked in several turns.
-    keys: list[tuple[int, Region]] = []
-    for patch in record["patches"]:
-        place = Region(patch["x"] - record["x"], patch["y"] - record["y"], side, side)
-        keys.append(min(key for key in worked.keys() - keys if key[1] == place))
-    taken = [step for key in keys for step in worked[key]]
+            start = agents.begin(to_float(torch.tensor(context)[None])).image[0].numpy()
+    else:  # Glass.
+        patches = Patches.none(agents.settings)
+        reach = [(actions.REACH, actions.REACH)] * 2
+        start = np.pad(enlarged.canvas.transpose(2, 0, 1), [(0, 0), *reach], "edge").astype(np.float32)
+    tile = made.from_source(cell)
     episode = Episode(
         start=start,
         tile=np.array(tile),
         shown=np.array(tile.clipped(subject.output.bounds)),
-        nudge=np.array(upscaler.agents.nudge, np.float64),
-        places=np.array([place for _, place in keys], np.int64).reshape(-1, 4),
-        turns=np.array([turn for turn, _ in keys], np.int64),
+        nudge=np.array(agents.nudge, np.float64),
+        places=np.pad(patches.corner.numpy(), ((0, 0), (0, 2)), constant_values=agents.settings.patch),
+        turns=patches.turn.numpy(),
         probabilities=np.array([patch["probability"] for patch in record["patches"]]),
-        actions=np.array([chosen for chosen, _ in taken], np.uint8).reshape(-1, steps, side, side),
-        strengths=np.array([each for _, each in taken], np.float32).reshape(-1, steps, len(STRENGTHS)),
+        actions=patches.actions.numpy(),
+        strengths=patches.strengths.numpy(),
     )
     result, states = episode.play()
     return Trace(result, record, episode, states)
-
-
-def _by_patch(moves: list[Move]) -> dict[tuple[int, Region], list[tuple[np.ndarray, np.ndarray]]]:
-    """Each step's actions and strengths, by turn and place."""
-    steps = defaultdict(list)
-    for move in moves:
-        for place, chosen, strengths in zip(move.regions, move.actions, move.strengths, strict=True):
-            steps[move.turn, place].append((chosen.numpy(), strengths.numpy()))
-    return steps

@@ -2,144 +2,104 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from wsisr.geometry import Region
-from wsisr.models.star_rl.network import Agents, Places, StarRl, State
+from wsisr.geometry import Size
+from wsisr.models.star_rl.agents import Agents, Places, State
+from wsisr.models.star_rl.decisions import Episodes, Patches
 from wsisr.models.tensors import centre, to_float, to_pixels
-from wsisr.records import ACTIONS, PatchRecord, StepRecord, TileRecord
-from wsisr.upscaled.tiler import Setup, Tile, Upscaler
+from wsisr.models.upscaler import Setup, Upscaler
+from wsisr.records import STOPS, STRENGTHS
+
+CPU_PATCHES = 8
+"""Patches worked at a time, which stay in the cache."""
+
+_TPM, _BUDGET, _DONE = map(STOPS.index, ("tpm", "budget", "done"))
 
 
-class Goal(NamedTuple):
-    """A patch that spM chose and tpM let through."""
+class Goals(NamedTuple):
+    """The patches that spM chose and tpM let through."""
 
-    tile: int
-    row: int
-    column: int
-    probability: float
-
-
-class Move(NamedTuple):
-    """One step of the worker on a batch of patches."""
-
-    turn: int
-    """Patches of the same turn see none of each other's changes."""
-    regions: list[Region]
-    """In their tiles."""
-    actions: Tensor
-    strengths: Tensor
+    places: Places
+    probability: Tensor
 
 
 class StarUpscaler(Upscaler):
-    observer: Callable[[Move], None] | None = None
+    def __init__(self, agents: Agents, setup: Setup) -> None:
+        super().__init__(agents.settings, setup)
+        self.agents, self.settings = agents, agents.settings
+        self.margin, self.in_integers = agents.margin, agents.integers is not None
+        self.budget = self.settings.budget if setup.effort.patches is None else setup.effort.patches
+        self.stride = agents.stride * self.scale
+        self.patch_batch = CPU_PATCHES if setup.device.type == "cpu" else 1 << 20
 
-    def __init__(self, net: StarRl, setup: Setup) -> None:
-        super().__init__(setup, net.settings.tile)
-        self.agents = Agents(net, setup.scale, setup.degradation, setup.dtype, setup.integers)
-        self.margin, self.settings = net.margin(setup.scale), net.settings
-        self.budget = net.settings.budget if setup.effort.patches is None else setup.effort.patches
-        self.stride = self.agents.stride * self.scale
-        self.patch_batch = 8 if setup.device.type == "cpu" else 1 << 20
-
-    def blank_record(self, place: Region) -> TileRecord:
-        return {**super().blank_record(place), "patches": []}
-
-    def restore(self, crops: Tensor, tiles: Sequence[Tile]) -> Tensor:
+    def restore(self, crops: Tensor, extents: Sequence[Size]) -> tuple[Tensor, Episodes]:
         state = self.agents.begin(to_float(crops))
-        for tile in tiles:
-            tile.record.update({"change": 0.0, "patches": []})
-        active, turn = list(range(len(tiles))), 0
-        while active:
-            goals, active = self._choose(state, tiles, active, turn)
-            if goals:
-                places = Places(*torch.tensor([goal[:3] for goal in goals], device=crops.device).T)
-                patches = self.agents.cut(state, places)
-                for first in range(0, len(goals), self.patch_batch):
-                    part = slice(first, first + self.patch_batch)
-                    batch = State(patches.guide[part], patches.image[part])
-                    self._work(batch, goals[part], tiles, turn)
-                    self.agents.paste(state, Places(*(axis[part] for axis in places)), batch)
-            turn += 1
-        for tile in tiles:
-            tile.record["change"] = round(tile.record["change"], 3)
-        return to_pixels(centre(state.image, self.settings.tile))
+        outside = self._outside(torch.tensor(extents, device=crops.device))
+        stop = torch.full((len(crops),), _DONE, device=crops.device)
+        declined = torch.zeros_like(stop, dtype=torch.float32)
+        worked = []
+        for turn in count():
+            goals = self._choose(state, outside, turn, stop, declined)
+            worked.append(self._work(state, goals, turn))
+            # Patches of a grid do not overlap, so none changes another's rating: one turn settles all.
+            if self.settings.positions == "grid" or not len(goals.probability):
+                break
+        patches = worked[0] if len(worked) == 1 else Patches(*map(torch.cat, zip(*worked, strict=True)))
+        return to_pixels(centre(state.image, self.tile_output_px)), Episodes(stop, declined, patches)
 
-    def _choose(
-        self, state: State, tiles: Sequence[Tile], active: list[int], turn: int
-    ) -> tuple[list[Goal], list[int]]:
-        """The next patches, and the episodes that go on after them.
+    def _outside(self, extents: Tensor) -> Tensor:
+        """Tile × row × column: the positions at which a patch would begin beyond the slide's edge."""
+        last = self.tile_output_px - self.settings.patch
+        starts = torch.arange(0, last + 1, self.stride, device=extents.device)
+        beyond = starts >= extents[:, :, None]
+        return beyond[:, 0, None, :] | beyond[:, 1, :, None]
 
-        Patches of a grid do not overlap, so working one changes no other's rating: one turn settles them all.
-        """
-        on_grid = self.settings.positions == "grid"
-        features = self.agents.survey(state)
-        ratings = self.agents.goals(features)
-        across = ratings.shape[2]
-        starts = torch.arange(across, device=ratings.device) * self.stride
-        extent = starts.new_tensor([tile.on_slide.size for tile in tiles])[:, :, None, None]
-        outside = (starts >= extent[:, 0]) | (starts[:, None] >= extent[:, 1])
-        best = ratings.masked_fill(outside, -torch.inf).flatten(1).topk(across**2 if on_grid else 1).indices
-        chances = self.agents.net.managers.worth(features).flatten(1).gather(1, best).sigmoid().tolist()
-        ranked, usable = best.tolist(), (~outside).sum((1, 2)).tolist()
-        goals, going = [], []
-        for index in active:
-            record = tiles[index].record
-            candidates = zip(ranked[index][: usable[index]], chances[index], strict=False)
-            for count, (position, chance) in enumerate(candidates, turn):
-                if count >= self.budget:
-                    record["stop"] = "budget"
-                    break
-                if chance < self.setup.effort.threshold:
-                    record.update({"stop": "tpm", "probability": round(chance, 3)})
-                    break
-                goals.append(Goal(index, position // across, position % across, chance))
-            else:
-                record["stop"] = "done"
-                if not on_grid:
-                    going.append(index)
-        return goals, going
+    def _choose(self, state: State, outside: Tensor, turn: int, stop: Tensor, declined: Tensor) -> Goals:
+        """The next patches of the episodes that go on. Those that end are noted in `stop` and `declined`."""
+        features, across = self.agents.survey(state), outside.shape[2]
+        ratings = self.agents.goals(features).masked_fill(outside, -torch.inf).flatten(1)
+        best = ratings.topk(across**2 if self.settings.positions == "grid" else 1).indices
+        rated = features.flatten(1, 2).take_along_dim(best[..., None], 1)
+        probability = self.agents.managers.probability(rated)
+        # Each candidate in spM's order would end its episode for one reason, or else go ahead.
+        reason = torch.where(probability < self.setup.effort.threshold, _TPM, -1)
+        reason[:, max(0, self.budget - turn) :] = _BUDGET
+        reason.masked_fill_(outside.flatten(1).gather(1, best), _DONE)
+        going = stop == _DONE
+        ends, first = (reason >= 0).max(1, keepdim=True)
+        ends = ends[:, 0] & going
+        stop.copy_(torch.where(ends, reason.gather(1, first)[:, 0], stop))
+        declined.copy_(torch.where(ends, probability.gather(1, first)[:, 0], declined))
+        chosen = (((reason >= 0).cumsum(1) == 0) & going[:, None]).nonzero(as_tuple=True)
+        position = best[chosen]
+        return Goals(Places(chosen[0], position // across, position % across), probability[chosen])
 
-    def _work(self, patches: State, goals: list[Goal], tiles: Sequence[Tile], turn: int) -> None:
-        side = self.settings.patch
-        regions = [Region(goal.column * self.stride, goal.row * self.stride, side, side) for goal in goals]
-        wholes = [
-            region.moved(*tiles[goal.tile].cell[:2]) for region, goal in zip(regions, goals, strict=True)
-        ]
-        shown = [whole.clipped(tiles[goal.tile].shown) for whole, goal in zip(wholes, goals, strict=True)]
-        steps: list[list[StepRecord]] = [[] for _ in goals]
-        for _ in range(self.settings.steps):
-            chosen, strengths, change = self.agents.step(patches)
-            if self.observer:
-                self.observer(Move(turn, regions, chosen, strengths))
-            moved = (change[:, :, ::4].abs().mean((1, 2, 3)) * (side / self.settings.tile) ** 2).tolist()
-            rounded = strengths.double().round(decimals=4).tolist()
-            for index, counts in enumerate(_count(chosen, wholes, shown)):
-                steps[index].append({"counts": counts, "strengths": rounded[index]})
-                tiles[goals[index].tile].record["change"] += moved[index]
-        for goal, place, taken in zip(goals, shown, steps, strict=True):
-            tile = tiles[goal.tile]
-            if place.area:
-                patch: PatchRecord = {
-                    "x": place.x - tile.shown.x + tile.record["x"],
-                    "y": place.y - tile.shown.y + tile.record["y"],
-                    "width": place.width,
-                    "height": place.height,
-                    "probability": round(goal.probability, 3),
-                    "steps": taken,
-                }
-                tile.record["patches"].append(patch)
+    def _work(self, state: State, goals: Goals, turn: int) -> Patches:
+        places, steps, side = goals.places, self.settings.steps, self.settings.patch
+        total = len(goals.probability)
+        actions = goals.probability.new_empty(total, steps, side, side, dtype=torch.uint8)
+        strengths = goals.probability.new_empty(total, steps, len(STRENGTHS))
+        change = goals.probability.new_empty(total, steps)
+        for part, patches in self._batches(state, places):
+            for step in range(steps):
+                actions[part, step], strengths[part, step], added = self.agents.step(patches)
+                change[part, step] = added[:, :, ::4].abs().mean((1, 2, 3))
+            self.agents.paste(state, Places(*(axis[part] for axis in places)), patches)
+        corner = torch.stack([places.column, places.row], 1) * self.stride
+        change *= (side / self.tile_output_px) ** 2
+        turns = torch.full_like(places.tile, turn)
+        return Patches(places.tile, turns, corner, goals.probability, actions, strengths, change)
 
-
-def _count(chosen: Tensor, wholes: list[Region], shown: list[Region]) -> list[list[int]]:
-    """How many of each patch's pixels in the output took each action."""
-    flat = chosen.flatten(1)
-    counts = flat.new_zeros(len(flat), len(ACTIONS)).scatter_add_(1, flat, flat.new_ones(1).expand_as(flat))
-    for index, (whole, part) in enumerate(zip(wholes, shown, strict=True)):
-        if part.area and part != whole:
-            counts[index] = chosen[index][part.within(whole)].flatten().bincount(minlength=len(ACTIONS))
-    return counts.tolist()
+    def _batches(self, state: State, places: Places) -> Iterator[tuple[slice, State]]:
+        """All are cut before any is pasted back."""
+        if len(places.tile):
+            patches = self.agents.cut(state, places)
+            for first in range(0, len(places.tile), self.patch_batch):
+                part = slice(first, first + self.patch_batch)
+                yield part, State(patches.details[part], patches.image[part])

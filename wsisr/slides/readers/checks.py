@@ -17,6 +17,7 @@ MAX_WHOLE_BYTES = 480_000_000
 SUPPORTED = "wsisr reads one plane of RGB or grey pixels"
 MICROMETRES_PER_INCH = 25_400
 
+_STRONGEST_OBJECTIVE = 250
 _PRINT_DPI = (72, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 400, 600, 720, 1200)
 _MICROMETRES = {
     **dict.fromkeys(("nm", "nanometer"), 1e-3),
@@ -115,6 +116,15 @@ def pixel_size(x: float | None, y: float | None) -> tuple[PixelSize | None, tupl
     if all(low <= length <= high and not is_print_resolution(length) for length in (x, y)):
         return PixelSize(x, y), ()
     return None, (f"the file's pixel size, {PixelSize(x, y)}, is implausible and was ignored; --mpp sets it",)
+
+
+def objective_power(claimed: object) -> float | None:
+    """The objective's magnification, if it is a plausible one."""
+    try:
+        power = float(str(claimed))
+    except ValueError:
+        return None
+    return power if 0 < power <= _STRONGEST_OBJECTIVE else None
 
 
 def rgb_profile(icc: object) -> bytes | None:

@@ -12,10 +12,8 @@ from wsisr.geometry import Size
 from wsisr.records import Degradation
 from wsisr.slides import kinds
 from wsisr.slides.base import Slide
-from wsisr.slides.failures import Refusal, silence
+from wsisr.slides.failures import Refusal
 from wsisr.slides.readers import checks, loss
-
-silence("pydicom")
 
 _SIDE_PICTURES = ("LABEL", "OVERVIEW", "THUMBNAIL", "LOCALIZER")
 _ITEM = b"\xfe\xff\x00\xe0"
@@ -55,7 +53,7 @@ def read_folder(folder: Path) -> dict[str, list[Instance]]:
     series = defaultdict(list)
     for path in sorted(folder.iterdir()):
         with suppress(Exception):  # A damaged file is reported when it is opened itself.
-            if kinds.identify(path) is kinds.Kind.DICOM and not (instance := read_instance(path)).aside:
+            if kinds.identify(path) is kinds.FileKind.DICOM and not (instance := read_instance(path)).aside:
                 series[instance.series].append(instance)
     return {uid: sorted(series[uid], key=lambda instance: -instance.size.area) for uid in sorted(series)}
 

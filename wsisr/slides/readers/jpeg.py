@@ -85,7 +85,7 @@ def decode(data: bytes, tables: bytes | None, largest: Size, *, tagged_rgb: bool
 
 
 def check_whole(data: bytes, last_pixel: list[int], decoded: Callable[[bytes], np.ndarray]) -> None:
-    """libjpeg paints grey where the data runs out, and neither imagecodecs nor Pillow says so."""
+    """libjpeg paints grey where the data runs out, and neither imagecodecs nor libvips fails."""
     end = data.rfind(_END)
     cut = end != len(data) - 2 and end < data.rfind(_SCAN)
     if not cut and all(abs(sample - _PADDING_GREY) <= 1 for sample in last_pixel):

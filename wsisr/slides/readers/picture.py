@@ -1,128 +1,122 @@
-"""PNG, JPEG, WebP and BMP. None of them can be read in pieces, so the first read loads the whole."""
+"""PNG, JPEG, WebP and BMP. None of them can be read in pieces, so the first read loads the whole.
 
-import io
-import threading
+Pillow reads the header, since libvips takes a PNG's bare aspect ratio for a resolution and misses animations.
+"""
+
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import pyvips
 from PIL import ExifTags, Image, ImageFile
 
+from wsisr.caching import Cache
 from wsisr.geometry import Region, Size
 from wsisr.records import Degradation, Pixels
-from wsisr.slides.base import WHITE, Slide, SlideInfo
-from wsisr.slides.failures import silence, slide_error
-from wsisr.slides.files import Watch, fingerprint
+from wsisr.slides.base import Slide, SlideInfo
+from wsisr.slides.failures import Refusal, slide_error
+from wsisr.slides.files import FileStamps, fingerprint
 from wsisr.slides.kinds import picture_format
+from wsisr.slides.levels import Level
 from wsisr.slides.readers import checks, jpeg, loss
-from wsisr.slides.readers.grid import check_inside
-from wsisr.slides.readers.samples import Samples
+from wsisr.slides.readers.pixel_format import PixelFormat
+from wsisr.slides.vips import forget_operations, to_array, to_vips
 
-silence("PIL")
-
-_TILE = Size(512, 512)
-_Turn = Image.Transpose
-_EXIF_TURNS = {
-    2: _Turn.FLIP_LEFT_RIGHT,
-    3: _Turn.ROTATE_180,
-    4: _Turn.FLIP_TOP_BOTTOM,
-    5: _Turn.TRANSPOSE,
-    6: _Turn.ROTATE_270,
-    7: _Turn.TRANSVERSE,
-    8: _Turn.ROTATE_90,
-}
-_SIDEWAYS = (_Turn.TRANSPOSE, _Turn.ROTATE_270, _Turn.TRANSVERSE, _Turn.ROTATE_90)
+_CHUNK = Size(512, 512)
+_UPRIGHT, _SIDEWAYS = 1, (5, 6, 7, 8)
+"""Values of EXIF's orientation."""
 
 
 class Picture(Slide):
     def __init__(self, path: Path, scan: int | None) -> None:
-        self.path, self._watch = path, Watch([path])
+        self.path, self._file, self.stamps = path, path.absolute(), FileStamps([path])
         self._format = picture_format(path)
-        self._lock = threading.Lock()
-        self._image: Image.Image | None = None
-        with self._opened(path) as image, path.open("rb") as stream:
-            self._turn = _exif_turn(image)
-            order = -1 if self._turn in _SIDEWAYS else 1
+        self._loaded: Cache[Path, Pixels] = Cache(1)
+        with self._opened() as image, path.open("rb") as stream:
+            self._orientation = _orientation(image)
+            order = -1 if self._orientation in _SIDEWAYS else 1
             size = Size(*image.size[::order])
             checks.check_size(size)
-            # Pillow holds 4 bytes a pixel, and these two decoders need much more besides.
+            # These two decoders need much more memory than the pixels.
             hungry = self._format == "WebP" or image.info.get("progressive")
             checks.check_piece(f"a {self._format}", size, 8 if hungry else 4)
             checks.check_plane({"T": getattr(image, "n_frames", 1)})
             checks.choose_scan([size], scan)
-            self._deep = Samples("grey", 16) if image.mode.startswith("I") else None
             mpp, notices = checks.pixel_size(*_claimed_pixel_size(image)[::order])
+            self.levels = [Level(size, _CHUNK)]
             self.info = SlideInfo(
                 format=self._format,
                 size=size,
                 fingerprint=fingerprint([path]),
-                tile=_TILE,
+                source_chunk=_CHUNK,
                 mpp=mpp,
                 degradation=loss.degradation(stream.read(loss.HEADER_BYTES)) or Degradation(),
                 icc=checks.rgb_profile(image.info.get("icc_profile")),
-                notices=notices + (self._deep.notices if self._deep else ()),
+                notices=notices + PixelFormat(bits=16 if image.mode.startswith("I") else 8).notices,
             )
 
-    def read(self, region: Region) -> Pixels:
-        check_inside(region, self.info.size)
-        image = self._loaded()
-        pixels = np.empty((region.height, region.width, 3), np.uint8)
-        for cell in region.cells(_TILE):
-            part = cell.clipped(region)
-            pixels[part.within(region)] = self._to_rgb(image.crop((part.x, part.y, part.right, part.bottom)))
-        return pixels
-
     def close(self) -> None:
-        self._image = None
+        self._loaded.clear()
 
-    def _opened(self, source: Path | io.BytesIO) -> ImageFile.ImageFile:
+    def _read(self, region: Region, level: int) -> Pixels:
+        return self._loaded.get(self._file, self._load)[region.within(self.bounds)].copy()
+
+    def _opened(self) -> ImageFile.ImageFile:
         # Image.open would apply Pillow's own limit on size, which is a global setting.
         name = self._format if self._format == "WebP" else self._format.title()
-        return getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(source)
+        return getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(self._file)
 
-    def _loaded(self) -> Image.Image:
-        with self._lock:
-            if self._image is None:
-                try:
-                    image = self._decoded()
-                except Exception as error:  # Not a corrupt tile: there is no rest to go on with.
-                    raise slide_error(self.path, error) from error
-                self._image = image if self._turn is None else image.transpose(self._turn)
-            return self._image
+    def _load(self, file: Path) -> Pixels:
+        try:
+            # libvips has no BMP, and starts threads for WebP.
+            pixels = (
+                self._by_pillow() if self._format in ("BMP", "WebP") else self._by_vips(file.read_bytes())
+            )
+        except Exception as error:  # Not a corrupt tile: there is no rest to go on with.
+            raise slide_error(self.path, error) from error
+        if self._orientation == _UPRIGHT:
+            return pixels
+        image = to_vips(pixels).copy()
+        image.set_type(pyvips.GValue.gint_type, "orientation", self._orientation)
+        return to_array(image.autorot())
 
-    def _decoded(self) -> Image.Image:
-        if self._format == "PNG":
-            with self._opened(self.path) as image:
-                image.verify()  # Loading skips the checksums of the pixel data.
-        with self._opened(self.path) as image:
-            image.load()
-        if self._format == "JPEG":
-            last = np.atleast_1d(np.array(image.getpixel((-1, -1)))).tolist()
-            jpeg.check_whole(self.path.read_bytes(), last, self._draft)
-        return image
+    def _by_pillow(self) -> Pixels:
+        with self._opened() as image:
+            alpha = image.has_transparency_data
+            samples = np.asarray(image.convert("RGBA" if alpha else "RGB"))
+        return PixelFormat(alpha="straight" if alpha else None).to_rgb(samples)
 
-    def _draft(self, data: bytes) -> np.ndarray:
-        with self._opened(io.BytesIO(data)) as image:
-            image.draft(None, (1, 1))
-            return np.asarray(image)
+    def _by_vips(self, data: bytes) -> Pixels:
+        def loaded(stream: bytes) -> pyvips.Image:
+            # Failing on warnings would refuse the stray bytes that many cameras leave in a sound JPEG.
+            source = pyvips.Source.new_from_memory(stream)
+            return pyvips.Image.new_from_source(source, "", access="sequential", fail_on="error")
 
-    def _to_rgb(self, image: Image.Image) -> Pixels:
-        if self._deep:
-            samples = np.atleast_3d(np.asarray(image))
-            return np.where(samples == image.info.get("transparency", -1), WHITE, self._deep.to_rgb(samples))
-        if image.has_transparency_data:
-            return Samples(alpha="straight").to_rgb(np.asarray(image.convert("RGBA")))
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+        try:
+            samples = to_array(image := loaded(data))
+            if self._format == "JPEG":
+                jpeg.check_whole(data, samples[-1, -1].tolist(), lambda stream: to_array(loaded(stream)))
+        except pyvips.Error as error:  # Its text can be empty, or be about another thread's file.
+            raise Refusal(f"the {self._format} data is damaged or cut short") from error
+        finally:
+            forget_operations()
+        bits, alpha = 8 * samples.itemsize, image.hasalpha()
+        if image.interpretation == "cmyk":
+            return PixelFormat("cmyk").to_rgb(samples)
+        return PixelFormat("rgb" if image.bands > 2 else "grey", bits, "straight" if alpha else None).to_rgb(
+            samples
+        )
 
 
-def _exif_turn(image: Image.Image) -> Image.Transpose | None:
+def _orientation(image: Image.Image) -> int:
     # Image.getexif would decode a whole PNG to look for EXIF after its pixels.
     with suppress(Exception):  # Viewers, too, show a picture whose EXIF is damaged as it is stored.
         exif = Image.Exif()
         exif.load(image.info.get("exif", b""))
-        return _EXIF_TURNS.get(exif.get(ExifTags.Base.Orientation, 1))
-    return None
+        if (claimed := exif.get(ExifTags.Base.Orientation, _UPRIGHT)) in range(1, 9):
+            return int(claimed)
+    return _UPRIGHT
 
 
 def _claimed_pixel_size(image: Image.Image) -> list[float | None]:

@@ -6,30 +6,30 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import numpy as np
+from openslide import OpenSlide
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
 
 from wsisr.geometry import Region, Size
 from wsisr.records import Pixels
-from wsisr.slides.base import Level, Slide, SlideInfo
-from wsisr.slides.failures import silence
-from wsisr.slides.files import File, Watch, fingerprint
+from wsisr.slides.base import Slide, SlideInfo
+from wsisr.slides.files import File, FileStamps, fingerprint
+from wsisr.slides.levels import Level
 from wsisr.slides.readers import checks, jpeg, tiff_scans
 from wsisr.slides.readers.grid import Grid
 from wsisr.slides.readers.tiff_pixels import TiffPixels, degradation
-
-silence("tifffile")
+from wsisr.slides.readers.vendor import VendorSlide
 
 
 class TiffSlide(Slide):
     def __init__(
-        self, path: Path, info: SlideInfo, watch: Watch, file: File, levels: Sequence[TiffPixels]
+        self, path: Path, info: SlideInfo, stamps: FileStamps, file: File, levels: Sequence[TiffPixels]
     ) -> None:
-        self.path, self.info, self._watch, self._file = path, info, watch, file
-        self._grids = [Grid(path, level.size, level.tile, level.decode) for level in levels]
-        self._reduced: list[Level] = [grid.level for grid in self._grids[1:]]
+        self.path, self.info, self.stamps, self._file = path, info, stamps, file
+        self._grids = [Grid(path, Level(each.size, each.source_chunk), each.decode) for each in levels]
+        self.levels = [grid.level for grid in self._grids]
 
-    def read(self, region: Region) -> Pixels:
-        return self._grids[0].read(region)
+    def _read(self, region: Region, level: int) -> Pixels:
+        return self._grids[level].read(region)
 
     def close(self) -> None:
         self._file.close()
@@ -38,22 +38,23 @@ class TiffSlide(Slide):
 
 
 def open_tiff(path: Path, scan: int | None) -> Slide:
-    watch = Watch([path])
+    stamps = FileStamps([path])
+    is_vendors = OpenSlide.detect_format(path) not in (None, "generic-tiff")
     with ExitStack() as unused, TiffFile(path) as tiff:
         file = unused.enter_context(closing(File(path)))
         tiff_scans.check_complete(tiff)
         page = tiff.pages.first
         checks.check_size(Size(page.imagewidth, page.imagelength))
-        if _is_vendors(path, tiff):
+        if is_vendors or tiff.is_ndpi:
             slide = _open_vendors(path, scan, tiff, file)
             if not (tiff.is_svs and _decodes_as_openslide(page, slide.info)):
                 return slide
             slide.close()
-            info, levels = slide.info, _levels(file, tiff_scans.Scan(tiff.series[0]))
+            info, levels = slide.info, _levels(file, tiff_scans.TiffImage(tiff.series[0]))
         else:
             info, levels = _describe(path, scan, tiff, file)
         unused.pop_all()
-    return TiffSlide(path, info, watch, file, levels)
+    return TiffSlide(path, info, stamps, file, levels)
 
 
 def _describe(path: Path, scan: int | None, tiff: TiffFile, file: File) -> tuple[SlideInfo, list[TiffPixels]]:
@@ -67,16 +68,17 @@ def _describe(path: Path, scan: int | None, tiff: TiffFile, file: File) -> tuple
         format="OME-TIFF" if tiff.is_ome else "TIFF",
         size=full.size,
         fingerprint=fingerprint([path], index, _tile_lengths(page)),
-        tile=full.tile,
+        source_chunk=full.source_chunk,
         mpp=mpp,
+        objective_power=checks.objective_power(chosen.objective),
         degradation=degradation(file, page),
         icc=checks.rgb_profile(page.iccprofile),
-        notices=notices + full.samples.notices + chosen.notices,
+        notices=notices + full.pixel_format.notices + chosen.notices,
     )
     return info, levels
 
 
-def _levels(file: File, scan: tiff_scans.Scan) -> list[TiffPixels]:
+def _levels(file: File, scan: tiff_scans.TiffImage) -> list[TiffPixels]:
     full, *reduced = scan.levels()
     levels = [TiffPixels(file, full, scan.bits)]
     for pages in reduced:
@@ -90,17 +92,7 @@ def _tile_lengths(page: TiffPage) -> str:
     return hashlib.sha256(np.array(page.databytecounts, "<u8").tobytes()).hexdigest()
 
 
-def _is_vendors(path: Path, tiff: TiffFile) -> bool:
-    if tiff.is_ome or not (tiff.is_ndpi or tiff.pages.first.is_tiled):
-        return False
-    from openslide import OpenSlide
-
-    return tiff.is_ndpi or OpenSlide.detect_format(path) not in (None, "generic-tiff")
-
-
 def _open_vendors(path: Path, scan: int | None, tiff: TiffFile, file: File) -> Slide:
-    from wsisr.slides.readers.vendor import VendorSlide
-
     tiff_scans.check_vendor_plane(tiff)
     # The scan is not always the first page: Leica and Ventana start with the macro picture.
     page = max((page.aspage() for page in tiff.pages), key=lambda page: page.size)

@@ -9,11 +9,11 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, 
 
 from wsisr.geometry import Region, Size
 from wsisr.records import Degradation, Pixels
-from wsisr.slides.base import WHITE
 from wsisr.slides.failures import Refusal
 from wsisr.slides.files import File
 from wsisr.slides.readers import checks, jpeg, loss
-from wsisr.slides.readers.samples import COLOUR_SAMPLES, Alpha, Model, Samples, check_type
+from wsisr.slides.readers.pixel_format import COLOUR_SAMPLES, Alpha, Model, PixelFormat, check_type
+from wsisr.slides.regions import WHITE
 
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _JPEG_2000 = (33003, 33004, 33005, 34712)
@@ -69,17 +69,17 @@ class TiffPixels:
             and page.bitspersample in (8, 16)
         )
         large = self._piece.area > _RAW_TILE.area or self._piece.width > _RAW_TILE.width
-        self.tile = _RAW_TILE if raw and large else self._piece
+        self.source_chunk = _RAW_TILE if raw and large else self._piece
         depth = max(3, len(pages) * page.samplesperpixel * self._stored.itemsize)
-        checks.check_piece("a tile" if page.is_tiled else "a strip", self.tile, depth)
+        checks.check_piece("a tile" if page.is_tiled else "a strip", self.source_chunk, depth)
         self._across = -(-self.size.width // self._piece.width)
         count = self._across * -(-self.size.height // self._piece.height)
         self._planes = [plane for each in pages for plane in _spans(each, separate, count, file.size)]
-        self.samples = self._samples(len(pages), bits)
+        self.pixel_format = self._described(len(pages), bits)
         self._decompress = page.decode
 
     def decode(self, tile: Region) -> Pixels:
-        read = self._piece_of if self.tile == self._piece else self._rows_of
+        read = self._piece_of if self.source_chunk == self._piece else self._rows_of
         planes = [read(spans, tile) for spans in self._planes]
         present = [plane for plane in planes if plane is not None]
         if not present:
@@ -89,7 +89,7 @@ class TiffPixels:
         samples = present[0] if len(present) == 1 else np.concatenate(present, axis=2)
         if samples.shape[2] != len(planes) * self._interleaved:
             raise Refusal(f"it has {samples.shape[2]} samples a pixel")
-        return self.samples.to_rgb(samples)
+        return self.pixel_format.to_rgb(samples)
 
     def _piece_of(self, spans: np.ndarray, tile: Region) -> np.ndarray | None:
         page = self._page
@@ -118,11 +118,11 @@ class TiffPixels:
             rows.append(self._file.read(offset + start, length) if count else b"\xff" * length)
         return np.frombuffer(b"".join(rows), self._stored).reshape(tile.height, tile.width, -1)
 
-    def _samples(self, pages: int, bits: int | None) -> Samples:
+    def _described(self, pages: int, bits: int | None) -> PixelFormat:
         page = self._page
-        samples = Samples(bits=bits if bits and 8 <= bits < page.bitspersample else page.bitspersample)
+        found = PixelFormat(bits=bits if bits and 8 <= bits < page.bitspersample else page.bitspersample)
         if pages > 1:
-            return samples
+            return found
         if (model := _MODELS.get(page.photometric)) is None:
             name = getattr(page.photometric, "name", page.photometric)
             raise Refusal(f"its colour space ({name}) is not supported; {checks.SUPPORTED}")
@@ -138,7 +138,7 @@ class TiffPixels:
         if model == "palette":
             table = np.asarray(page.colormap).T
             palette = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
-        return replace(samples, model=model, alpha=alpha if spare else None, palette=palette)
+        return replace(found, model=model, alpha=alpha if spare else None, palette=palette)
 
     def _decodes_to_rgb(self) -> bool:
         """Whether a page that is tagged YCbCr comes out of its codec as RGB."""

@@ -23,12 +23,14 @@ _LEICA_FOCUS = re.compile(r'<dimension [^>]*\bz="(\d+)"')
 
 
 @dataclass(frozen=True)
-class Scan:
+class TiffImage:
     series: TiffPageSeries
     ome: ElementTree.Element = field(default_factory=lambda: ElementTree.Element("Pixels"))
     """Its Pixels element, which is empty outside OME-TIFF."""
     page: int | None = None
     """Its place in a series that is only a run of colour pages of one size."""
+    objective: str | None = None
+    """The magnification that OME-XML claims."""
 
     @property
     def size(self) -> Size:
@@ -76,7 +78,7 @@ class Scan:
         return [checks.micrometres(length / dots, unit) if dots else None for dots, length, *_ in fractions]
 
 
-def scans(tiff: TiffFile) -> list[Scan]:
+def scans(tiff: TiffFile) -> list[TiffImage]:
     described = _ome_images(tiff)
     found, aside = [], []
     for index, series in enumerate(tiff.series):
@@ -84,11 +86,11 @@ def scans(tiff: TiffFile) -> list[Scan]:
             continue
         lengths = _lengths(series)
         if series.kind == "ome" and len(described) == len(tiff.series):
-            here = [Scan(series, described[index])]
+            here = [TiffImage(series, described[index][0], objective=described[index][1])]
         elif lengths and set(lengths) <= {"I", "Q"} and series.keyframe.samplesperpixel >= 3:
-            here = [Scan(series, page=i) for i in range(math.prod(lengths.values()))]
+            here = [TiffImage(series, page=i) for i in range(math.prod(lengths.values()))]
         else:
-            here = [Scan(series)]
+            here = [TiffImage(series)]
         if _is_aside(series, first=index == 0):
             aside += here
         else:
@@ -142,11 +144,18 @@ def _is_aside(series: TiffPageSeries, *, first: bool) -> bool:
     return page.is_reduced or page.is_mask or any(map(checks.is_side_picture, page.description.split()[:8]))
 
 
-def _ome_images(tiff: TiffFile) -> list[ElementTree.Element]:
+def _ome_images(tiff: TiffFile) -> list[tuple[ElementTree.Element, str | None]]:
+    """Each one's Pixels element, and the magnification of its objective."""
     try:
-        return ElementTree.fromstring(tiff.ome_metadata or "<none/>").findall("{*}Image/{*}Pixels")
+        root = ElementTree.fromstring(tiff.ome_metadata or "<none/>")
     except ElementTree.ParseError as error:
         raise Refusal(f"its OME-XML is damaged: {error}") from error
+    powers = {each.get("ID"): each.get("NominalMagnification") for each in root.iterfind("*/{*}Objective")}
+    images = []
+    for image in root.iterfind("{*}Image"):
+        power = next((powers.get(used.get("ID")) for used in image.iterfind("{*}ObjectiveSettings")), None)
+        images += [(pixels, power) for pixels in image.iterfind("{*}Pixels")]
+    return images
 
 
 def _channel(element: ElementTree.Element) -> checks.Channel:

@@ -8,15 +8,16 @@ from pathlib import Path
 import numpy as np
 from openslide import OpenSlide, OpenSlideError, OpenSlideUnsupportedFormatError
 
+from wsisr.caching import PerProcess
 from wsisr.geometry import Region, Size
 from wsisr.records import Degradation, Pixels
 from wsisr.slides import kinds
-from wsisr.slides.base import Level, Slide, SlideInfo
+from wsisr.slides.base import Slide, SlideInfo
 from wsisr.slides.failures import Refusal, corrupt_tile, slide_error
-from wsisr.slides.files import Watch, fingerprint
+from wsisr.slides.files import FileStamps, fingerprint
+from wsisr.slides.levels import Level
 from wsisr.slides.readers import checks, jpeg, loss
-from wsisr.slides.readers.grid import check_inside
-from wsisr.slides.readers.samples import Samples
+from wsisr.slides.readers.pixel_format import PixelFormat
 
 _NAMES = {"aperio": "Aperio SVS", "dicom": "DICOM", "mirax": "MIRAX", "zeiss": "Zeiss CZI"}
 _USUAL_TILE = 256
@@ -24,30 +25,35 @@ _PIECE = Size(4096, 4096)
 """OpenSlide's result is copied several times on its way to RGB, so large reads go in pieces."""
 
 
+class _Handle:
+    """OpenSlide's, which one bad tile spoils for all threads, so that it has to be replaced."""
+
+    def __init__(self, entry: Path) -> None:
+        self.slide, self.replacing = OpenSlide(entry), threading.Lock()
+
+
 class VendorSlide(Slide):
     def __init__(
         self, path: Path, scan: int | None, files: Sequence[Path], degradation: Degradation, *facts: object
     ) -> None:
         """OpenSlide is given the first of `files`. They and `facts` make the fingerprint."""
-        self.path, self._entry, self._watch = path, files[0].absolute(), Watch(files)
-        self._lock = threading.Lock()
+        self.path, self._entry, self.stamps = path, files[0].absolute(), FileStamps(files)
+        self._handle = PerProcess(partial(_Handle, self._entry))
         try:
-            self._handle = handle = OpenSlide(self._entry)
+            handle = self._handle.get().slide
         except OpenSlideUnsupportedFormatError as error:
             raise Refusal("damaged, or a variant of its format that OpenSlide does not know") from error
         properties = dict(handle.properties)
         self._scanned = scanned = _scanned_bounds(properties, Size(*handle.dimensions))
         checks.check_size(scanned.size)
         checks.choose_scan([scanned.size], scan)
-        tile = _tile(properties, 0)
-        checks.check_piece("a tile", tile, 4)
         background = bytes.fromhex(properties.get("openslide.background-color", "FFFFFF"))
-        self._samples = Samples(alpha="straight", background=tuple(background))
+        self._pixel_format = PixelFormat(alpha="straight", background=tuple(background))
         self._downsamples = handle.level_downsamples
-        self._reduced = [
-            Level(self._area(level).size, _tile(properties, level), partial(self._read, level))
-            for level in range(1, handle.level_count)
+        self.levels = [
+            Level(self._area(level).size, _tile(properties, level)) for level in range(handle.level_count)
         ]
+        checks.check_piece("a tile", self.levels[0].source_chunk, 4)
         claimed = (checks.micrometres(properties.get(f"openslide.mpp-{axis}")) for axis in "xy")
         mpp, notices = checks.pixel_size(*claimed)
         vendor = properties["openslide.vendor"]
@@ -55,51 +61,46 @@ class VendorSlide(Slide):
             format=_NAMES.get(vendor, vendor.title()),
             size=scanned.size,
             fingerprint=fingerprint(files, *facts),
-            tile=tile,
+            source_chunk=self.levels[0].source_chunk,
             mpp=mpp,
+            objective_power=checks.objective_power(properties.get("openslide.objective-power")),
             degradation=degradation,
             offset=(scanned.x, scanned.y),
             icc=checks.rgb_profile(handle.read_region((0, 0), 0, (0, 0)).info.get("icc_profile")),
             notices=notices,
         )
 
-    def read(self, region: Region) -> Pixels:
-        check_inside(region, self.info.size)
-        return self._read(0, region)
-
     def close(self) -> None:
-        self._handle.close()
+        self._handle.get().slide.close()
 
     def _area(self, level: int) -> Region:
         """The scanned bounds in a level's own pixels."""
         x, y, width, height = (round(value / self._downsamples[level]) for value in self._scanned)
         return Region(x, y, max(1, width), max(1, height))
 
-    def _read(self, level: int, region: Region) -> Pixels:
+    def _read(self, region: Region, level: int) -> Pixels:
         pixels = np.empty((region.height, region.width, 3), np.uint8)
         for cell in region.cells(_PIECE):
             part = cell.clipped(region)
             try:
-                pixels[part.within(region)] = self._pixels(self._handle, level, part)
+                pixels[part.within(region)] = self._pixels(self._handle.get().slide, level, part)
             except OpenSlideError:
                 self._retry(level, part, pixels[part.within(region)])
         return pixels
 
     def _retry(self, level: int, region: Region, pixels: Pixels) -> None:
-        """One bad tile spoils a handle for all threads. A private one shows whose tile it was, and which."""
-        area = self._area(level)
-        size = self._reduced[level - 1].tile if level else self.info.tile
-        with self._lock:
-            handle = self._reopened()
-            for cell in region.moved(area.x, area.y).cells(size):
+        """A private handle shows whether the bad tile was this thread's, and which it was."""
+        area, private, shared = self._area(level), self._reopened(), self._handle.get()
+        with shared.replacing:
+            for cell in region.moved(area.x, area.y).cells(self.levels[level].source_chunk):
                 tile = cell.clipped(area).moved(-area.x, -area.y)
                 part = tile.clipped(region)
                 try:
-                    pixels[part.within(region)] = self._pixels(handle, level, part)
+                    pixels[part.within(region)] = self._pixels(private, level, part)
                 except OpenSlideError as error:
-                    self._handle = self._reopened()
+                    shared.slide = self._reopened()
                     raise corrupt_tile(self.path, tile, error) from error
-            self._handle = handle  # The spoilt one closes itself when its last reader lets go.
+            shared.slide = private  # The spoilt one closes itself when its last reader lets go.
 
     def _reopened(self) -> OpenSlide:
         try:
@@ -113,7 +114,7 @@ class VendorSlide(Slide):
         image = handle.read_region(corner, level, region.size)
         if image.getchannel("A").getextrema() == (255, 255):
             return np.frombuffer(image.tobytes("raw", "RGB"), np.uint8).reshape(region.height, -1, 3)
-        return self._samples.to_rgb(np.asarray(image))
+        return self._pixel_format.to_rgb(np.asarray(image))
 
 
 def open_vendor(path: Path, scan: int | None) -> Slide:

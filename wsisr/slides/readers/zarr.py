@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,10 +12,11 @@ from wsisr.geometry import Region
 from wsisr.records import Coding, Degradation, Pixels
 from wsisr.slides.base import Slide, SlideInfo
 from wsisr.slides.failures import Refusal
-from wsisr.slides.files import Watch, fingerprint
+from wsisr.slides.files import FileStamps, fingerprint
+from wsisr.slides.levels import Level
 from wsisr.slides.readers import checks
 from wsisr.slides.readers.grid import Grid
-from wsisr.slides.readers.samples import Samples, check_type
+from wsisr.slides.readers.pixel_format import PixelFormat, check_type
 from wsisr.slides.readers.zarr_array import ZarrArray
 
 _AXIS_TYPES = {"channel": "C", "time": "T"}
@@ -57,7 +59,7 @@ class _Image:
 class ZarrSlide(Slide):
     def __init__(self, path: Path, scan: int | None) -> None:
         self.path = path
-        self._own = own = omezarr.read_attributes(path) or {}
+        own = omezarr.read_attributes(path) or {}
         if own.get("format", 1) > omezarr.STORE_FORMAT:
             raise Refusal(f"written by a newer wsisr (format {own['format']}); upgrade wsisr to read it")
         images = list(_images(path, _DEEPEST_IMAGE))
@@ -66,40 +68,47 @@ class ZarrSlide(Slide):
         scans = [image for image in images if not checks.is_side_picture(image.name)] or images
         index = checks.choose_scan([image.full.size for image in scans], scan)
         image, full = scans[index], scans[index].full
-        self._channels = image.channels()
+        channels = image.channels()
         full.check()
         check_type(full.dtype)
         bits = 1 if full.dtype.kind == "b" else 8 * full.dtype.itemsize
-        self._samples = Samples("rgb" if len(self._channels) == 3 else "grey", bits)
-        files = [omezarr.attributes_path(image.group), full.metadata, *full.sample()]
-        self._watch = Watch(files)
-        self._full = self._grid(full)
-        reduced = [image.array(level) for level in image.paths[1:] if omezarr.is_node(level)]
-        self._reduced = [self._grid(array).level for array in reduced]
+        pixel_format = PixelFormat("rgb" if len(channels) == 3 else "grey", bits)
+        files = [omezarr.attributes_path(image.group), full.metadata, *full.sampled_files()]
+        self.stamps = FileStamps(files)
+        arrays = [full, *(image.array(level) for level in image.paths[1:] if omezarr.is_node(level))]
+        decode = partial(_decoded, channels, pixel_format, bool(own))
+        self._grids = [
+            Grid(path, Level(each.size, each.source_chunk), partial(decode, each)) for each in arrays
+        ]
+        self.levels = [grid.level for grid in self._grids]
         mpp, notices = checks.pixel_size(*map(image.claimed_pixel_size, "XY"))
         self.info = SlideInfo(
             format="OME-Zarr",
             size=full.size,
             fingerprint=fingerprint(files, index),
-            tile=full.tile,
+            source_chunk=full.source_chunk,
             mpp=mpp,
             icc=checks.rgb_profile(base64.b64decode(own.get("icc") or "")),
-            notices=notices + self._samples.notices,
+            notices=notices + pixel_format.notices,
         )
         if own.get("kind") == "store":
             self.info = _as_its_source(self.info, own)
 
-    def read(self, region: Region) -> Pixels:
-        return self._full.read(region)
+    def _read(self, region: Region, level: int) -> Pixels:
+        return self._grids[level].read(region)
 
     def close(self) -> None:
-        self._full.clear()
+        for grid in self._grids:
+            grid.clear()
 
-    def _grid(self, array: ZarrArray) -> Grid:
-        # The decoder must not hold the slide, or its cache would outlive it until the next collection.
-        samples, channels = self._samples, self._channels
-        decode = array.read_own if self._own else lambda tile: samples.to_rgb(array.read(tile, channels))
-        return Grid(self.path, array.size, array.tile, decode)
+
+def _decoded(
+    channels: list[int], pixel_format: PixelFormat, own: bool, array: ZarrArray, chunk: Region
+) -> Pixels:
+    # wsisr writes every chunk, so one that is missing is damage and not background.
+    if own and not array.file_at(chunk.x, chunk.y).is_file():
+        raise Refusal("its chunk is missing")
+    return pixel_format.to_rgb(array.read(chunk, channels))
 
 
 def _as_its_source(info: SlideInfo, store: dict[str, Any]) -> SlideInfo:
@@ -111,6 +120,7 @@ def _as_its_source(info: SlideInfo, store: dict[str, Any]) -> SlideInfo:
         fingerprint=str(store["fingerprint"]),
         degradation=Degradation(quality=float(store["quality"]), coding=store["coding"]),
         offset=(int(x), int(y)),
+        objective_power=checks.objective_power(store.get("objective_power")),
     )
 
 

@@ -1,4 +1,4 @@
-"""What an output image is to be, and the interface of its writers."""
+"""What an output format offers. Naming, skipping, discovery, resuming and publishing all ask it."""
 
 from __future__ import annotations
 
@@ -9,9 +9,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wsisr.geometry import Size
-from wsisr.records import PixelSize
+from wsisr.records import Pixels, PixelSize
+from wsisr.slides import SlideInfo
+from wsisr.slides.pyramid import level_sizes
+from wsisr.writing import action_log
+from wsisr.writing.options import WriteOptions
 
-TILE = 512
+
+class Storage(NamedTuple):
+    """How a format stores an image, in the words of its provenance."""
+
+    layout: str
+    compression: str
+    quality: int | None = None
+    """None if it is lossless."""
+    notices: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -19,26 +31,15 @@ class ImageSpec:
     size: Size
     mpp: PixelSize | None
     icc: bytes | None
-    compression: str
-    quality: int | None
-    layout: str
-    """`tiff`, `tiff-subifds`, `zarr-0.4` or `zarr-0.5`."""
+    storage: Storage
     metadata: dict[str, Any]
 
     @property
-    def is_zarr(self) -> bool:
-        return self.layout.startswith("zarr")
-
-    @property
     def levels(self) -> list[Size]:
-        """Each half the last, down to one tile."""
-        levels = [self.size]
-        while max(levels[-1]) > TILE:
-            levels.append(levels[-1].reduced(2))
-        return levels
+        return level_sizes(self.size)
 
 
-class TileEntry(NamedTuple):
+class ChunkEntry(NamedTuple):
     level: int
     column: int
     row: int
@@ -46,21 +47,67 @@ class TileEntry(NamedTuple):
 
 
 class ImageWriter(ABC):
-    """Takes encoded tiles in any order. `written` is what an interrupted run had made durable."""
-
-    def __init__(self, path: Path, spec: ImageSpec, written: Sequence[TileEntry]) -> None:
-        self.path, self.spec = path, spec
+    """Takes encoded chunks in any order."""
 
     @abstractmethod
-    def add(self, entry: TileEntry, data: bytes) -> None: ...
+    def add(self, entry: ChunkEntry, data: bytes) -> None: ...
 
     @abstractmethod
     def sync(self) -> None:
-        """Makes the tiles so far durable."""
+        """Makes the chunks so far durable."""
 
     @abstractmethod
-    def finish(self, entries: Iterable[TileEntry]) -> None:
-        """Writes the metadata, given every tile in the order that it was added."""
+    def finish(self, entries: Iterable[ChunkEntry]) -> None:
+        """Completes the image durably, given every chunk in the order that it was added."""
 
-    def close(self) -> None:  # noqa: B027
-        pass
+    def close(self) -> None:
+        return
+
+
+class OutputFormat(ABC):
+    title: str
+    endings: tuple[str, ...]
+    """In lower case. Outputs that wsisr names get the first."""
+    is_folder = False
+    """Whether an output is a folder, with its log inside."""
+
+    @abstractmethod
+    def storage(self, info: SlideInfo, options: WriteOptions) -> Storage: ...
+
+    @abstractmethod
+    def encode(self, chunk: Pixels, storage: Storage) -> bytes: ...
+
+    @abstractmethod
+    def open(self, path: Path, spec: ImageSpec, committed: Sequence[ChunkEntry]) -> ImageWriter:
+        """`committed` is what an interrupted run had made durable."""
+
+    @abstractmethod
+    def metadata(self, path: Path) -> dict[str, Any] | None:
+        """That of the `ImageSpec` which a finished image was written to. None for any other path at all."""
+
+    def wrote(self, path: Path) -> bool:
+        """Whether wsisr wrote this in this format. Discovery asks, so no native decoder may run."""
+        return self.metadata(path) is not None
+
+    def holds(self, path: Path, committed: Sequence[ChunkEntry]) -> bool:
+        """Whether an unfinished image still has what was committed to it."""
+        return path.exists() and (
+            self.is_folder or path.stat().st_size >= sum(each.length for each in committed)
+        )
+
+    def holds_only_ours(self, folder: Path) -> bool:
+        """Whether replacing a folder would lose nothing that wsisr did not write."""
+        return False
+
+    def ending_of(self, path: Path) -> str | None:
+        return next((ending for ending in self.endings if path.name.lower().endswith(ending)), None)
+
+    def stem_of(self, path: Path) -> str:
+        return path.name[: len(path.name) - len(self.ending_of(path) or "")]
+
+    def log_of(self, path: Path) -> Path:
+        return (
+            path / action_log.NAME
+            if self.is_folder
+            else path.with_name(f"{self.stem_of(path)}.{action_log.NAME}")
+        )

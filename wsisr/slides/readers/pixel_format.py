@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from wsisr.records import Pixels
-from wsisr.slides.base import WHITE
 from wsisr.slides.failures import Refusal
+from wsisr.slides.regions import WHITE
 
 Model = Literal["rgb", "ycbcr", "cmyk", "grey", "inverted grey", "palette"]
 Alpha = Literal["straight", "premultiplied"]
@@ -31,7 +31,7 @@ def check_type(dtype: "np.dtype[np.generic] | None") -> None:
 
 
 @dataclass(frozen=True)
-class Samples:
+class PixelFormat:
     """What the numbers of a pixel mean. Alpha, if any, follows the colour."""
 
     model: Model = "rgb"

@@ -8,7 +8,8 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from wsisr.records import NOTICE, SIGNATURE
+from wsisr.provenance import NOTICE
+from wsisr.records import SIGNATURE
 from wsisr.version import __version__
 from wsisr.writing.formats.base import ImageSpec
 

@@ -1,0 +1,52 @@
+"""The pyramid that wsisr makes of an image, the same in a file as on demand."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wsisr.geometry import Size
+from wsisr.records import Pixels
+
+OUTPUT_CHUNK = 512
+"""The side of the squares in which an output is stored."""
+
+_BAND = 32
+"""Rows halved at a time, which stay in the cache."""
+
+
+def level_sizes(size: Size) -> list[Size]:
+    """Each half the last, down to one output chunk."""
+    sizes = [size]
+    while max(sizes[-1]) > OUTPUT_CHUNK:
+        sizes.append(sizes[-1].reduced(2))
+    return sizes
+
+
+def halved(pixels: Pixels) -> Pixels:
+    """The mean of each 2×2. One axis rounds down and the other up, so colours do not drift."""
+    import torch
+
+    height, width, _ = pixels.shape
+    pixels = padded(pixels, Size(width + width % 2, height + height % 2))
+    half = np.empty((len(pixels) // 2, pixels.shape[1] // 2, 3), np.uint8)
+    for top in range(0, len(half), _BAND):
+        upper, lower = (pixels[2 * top + odd : 2 * (top + _BAND) : 2] for odd in (0, 1))
+        rows = upper ^ lower
+        rows //= 2
+        rows += upper & lower
+        band = torch.from_numpy(rows)[None].permute(0, 3, 1, 2)
+        band = torch.nn.functional.interpolate(band, (len(rows), half.shape[1]), mode="bilinear")
+        half[top : top + _BAND] = band[0].permute(1, 2, 0).numpy()
+    return half
+
+
+def padded(pixels: Pixels, size: Size) -> Pixels:
+    """The edge is repeated, since any other filling would ring into the picture through JPEG."""
+    height, width, _ = pixels.shape
+    if (width, height) == size:
+        return pixels
+    whole = np.empty((size.height, size.width, 3), np.uint8)
+    whole[:height, :width] = pixels
+    whole[:height, width:] = pixels[:, -1:]
+    whole[height:] = whole[height - 1]
+    return whole

@@ -1,0 +1,82 @@
+"""What a training run starts from: the model, and the recipe that it follows."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from msgspec.structs import replace
+
+from wsisr.errors import ModelError, UsageError
+from wsisr.models.checkpoint import WEIGHTS, Card, read_checkpoint
+from wsisr.models.linear import Linear
+from wsisr.models.registry import DEFAULT_MODEL, SHIPPED
+from wsisr.models.settings import NetworkSettings, Settings
+from wsisr.training.recipe import Recipe, Training, read_recipe
+from wsisr.upscaled.model import Model, load_model
+
+FINE_TUNING = 0.4
+"""Of the learning rates of a recipe that starts from nothing."""
+
+
+class Start(NamedTuple):
+    model: Model
+    training: Training
+    parent: str | None
+    """The hash of the checkpoint that it comes from."""
+
+
+def starting_point(
+    model: str | None, config: str | Path | None, start: str | Path | None, seed: int | None
+) -> Start:
+    recipe = read_recipe(Path(config)) if config else None
+    start = start or (None if recipe else model or DEFAULT_MODEL)
+    checkpoint = read_checkpoint(start) if start else None
+    if checkpoint and not checkpoint.card.kind.has_weights:
+        raise UsageError(f"{start} has nothing to train")
+    if recipe is None:
+        assert checkpoint
+        recipe = _fine_tuning(checkpoint.card)
+    if model and model != start and model != (like := _nearest_shipped(recipe.architecture, recipe.settings)):
+        raise UsageError(
+            f"the model is {model}, but {config or start} has the architecture and size of {like}"
+        )
+    training = recipe.training if seed is None else replace(recipe.training, seed=seed)
+    if checkpoint:
+        if (checkpoint.card.architecture, checkpoint.card.settings) != (recipe.architecture, recipe.settings):
+            raise ModelError(f"{start} does not have the architecture and [model] settings of {config}")
+        return Start(Model.of(checkpoint), training, checkpoint.sha256)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(training.seed)
+        fresh = Model.untrained(Card(recipe.architecture, recipe.settings))
+    if recipe.settings.start == "linear" and not isinstance(fresh.net, Linear):
+        fresh.net.linear = load_model("linear").net.linear
+    return Start(fresh, training, None)
+
+
+def _fine_tuning(card: Card) -> Recipe:
+    """Learns what the shipped model's last run learned, on a gentler form of its first run's schedule."""
+    name = _nearest_shipped(card.architecture, card.settings)
+    first, finish = read_recipe(WEIGHTS / f"{name}.toml").training, WEIGHTS / f"{name}-finish.toml"
+    training = replace(
+        read_recipe(finish).training if finish.exists() else first,
+        learning_rate=FINE_TUNING * first.learning_rate,
+        muon_rate=FINE_TUNING * first.muon_rate,
+        **{key: getattr(first, key) for key in ("steps", "manager_steps", "keep", "seed")},
+    )
+    return Recipe(card.architecture, card.settings, training)
+
+
+def _nearest_shipped(architecture: str, settings: Settings) -> str:
+    """Of the shipped models of an architecture, the one nearest in size."""
+
+    def size(each: Settings) -> float:
+        return math.log(each.width**2 * each.depth) if isinstance(each, NetworkSettings) else 0
+
+    recipes = {path.stem: read_recipe(path) for path in WEIGHTS.glob("*.toml") if path.stem in SHIPPED}
+    alike = sorted(name for name, recipe in recipes.items() if recipe.architecture == architecture)
+    if not alike:
+        raise UsageError(f"wsisr cannot train the architecture {architecture}")
+    return min(alike, key=lambda name: abs(size(recipes[name].settings) - size(settings)))

@@ -1,0 +1,64 @@
+"""OME-TIFF as an output format. Its three codings are those that every reader shows in the right colours."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wsisr.records import SIGNATURE, Pixels
+from wsisr.slides import SlideInfo
+from wsisr.writing.formats.base import ChunkEntry, ImageSpec, OutputFormat, Storage
+from wsisr.writing.formats.ome_tiff.omexml import metadata_of
+from wsisr.writing.formats.ome_tiff.writer import TiffWriter
+from wsisr.writing.options import WriteOptions
+
+_JPEG = {"jpeg": ("YCbCr", "420"), "jpeg-rgb": ("RGB", "444")}
+
+
+class OmeTiff(OutputFormat):
+    title = "OME-TIFF"
+    endings = (".ome.tiff", ".ome.tif")
+
+    def storage(self, info: SlideInfo, options: WriteOptions) -> Storage:
+        compression = options.compression
+        if compression == "auto":  # On full-chroma input, 4:2:0 would cancel the whole gain.
+            compression = "jpeg" if info.degradation.coding == "subsampled" else "jpeg-rgb"
+        layout = "tiff-subifds" if options.subifds_only else "tiff"
+        return Storage(layout, compression, options.quality if compression in _JPEG else None)
+
+    def encode(self, chunk: Pixels, storage: Storage) -> bytes:
+        import imagecodecs
+
+        if storage.compression in _JPEG:
+            space, subsampling = _JPEG[storage.compression]
+            return bytes(
+                imagecodecs.jpeg8_encode(chunk, storage.quality, outcolorspace=space, subsampling=subsampling)
+            )
+        differences = np.empty(chunk.shape, np.uint8)
+        differences[:, 0] = chunk[:, 0]
+        np.subtract(chunk[:, 1:], chunk[:, :-1], out=differences[:, 1:])
+        return bytes(imagecodecs.deflate_encode(differences.tobytes(), level=1))
+
+    def open(self, path: Path, spec: ImageSpec, committed: Sequence[ChunkEntry]) -> TiffWriter:
+        return TiffWriter(path, spec, committed)
+
+    def metadata(self, path: Path) -> dict[str, Any] | None:
+        with suppress(Exception):  # It may be any text at all.
+            return metadata_of(_text_tag(path, "description")) or None
+        return None
+
+    def wrote(self, path: Path) -> bool:
+        return _text_tag(path, "software").startswith(SIGNATURE)
+
+
+def _text_tag(path: Path, name: str) -> str:
+    from tifffile import TiffFile
+
+    if path.is_file():  # Opening a pipe would wait for ever.
+        with suppress(Exception), TiffFile(path) as tiff:  # It may be any file at all.
+            return str(getattr(tiff.pages.first, name))
+    return ""

@@ -1,0 +1,35 @@
+"""The options that decide how a slide is written."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from wsisr import omezarr
+from wsisr.options import Options, check_choice, whole
+from wsisr.resources import check_threads
+
+COMPRESSIONS = ("auto", "jpeg", "jpeg-rgb", "deflate")
+BLOCKS = (512, 1024, 2048, 4096)
+
+
+@dataclass(frozen=True)
+class WriteOptions(Options):
+    compression: str = "auto"
+    quality: int = 90
+    subifds_only: bool = False
+    zarr_version: str = "0.5"
+    overwrite: bool = False
+    update: bool = False
+    dry_run: bool = False
+    threads: int | None = None
+    block: int = 2048
+    """The side of the unit of work, in output pixels."""
+
+    def __post_init__(self) -> None:
+        self._convert(whole, "a whole number", "quality", "threads", "block")
+        self._convert(str, "text", "zarr_version")
+        check_choice("compression", self.compression, COMPRESSIONS)
+        check_choice("zarr_version", self.zarr_version, omezarr.VERSIONS)
+        check_choice("block", self.block, BLOCKS)
+        check_threads(self.threads)
+        self._limit("quality", 1, 100)

@@ -1,0 +1,62 @@
+"""What a slide is to be written as."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from wsisr import omezarr
+from wsisr.provenance import Provenance
+from wsisr.slides import Slide
+from wsisr.writing import action_log
+from wsisr.writing.formats.base import ImageSpec
+from wsisr.writing.formats.registry import format_of
+from wsisr.writing.options import WriteOptions
+
+
+class Output:
+    """An upscaled slide becomes an image with a log. A scan becomes a store, which stands for it."""
+
+    def __init__(self, slide: Slide, path: Path, options: WriteOptions, in_folder: bool = False) -> None:
+        """`in_folder` says that wsisr named the output, in which case it never replaces another source's."""
+        self.slide, self.path, self.options, self.in_folder = slide, path, options, in_folder
+        self.format = format_of(path)
+        self.storage = self.format.storage(slide.info, options)
+        self.log = self.format.log_of(path)
+
+    @property
+    def provenance(self) -> Provenance | None:
+        layout, compression, quality, _ = self.storage
+        made = self.slide.provenance
+        return made and replace(made, layout=layout, compression=compression, quality=quality)
+
+    @property
+    def spec(self) -> ImageSpec:
+        info, made = self.slide.info, self.provenance
+        return ImageSpec(
+            info.size, info.mpp, info.icc, self.storage, asdict(made) if made else self._as_store()
+        )
+
+    @property
+    def log_header(self) -> bytes | None:
+        info, made = self.slide.info, self.provenance
+        return action_log.header(made, info.size, info.source_chunk.width) if made else None
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        return self.slide.info.notices + (self.storage.notices if self.slide.provenance else ())
+
+    def _as_store(self) -> dict[str, Any]:
+        info = self.slide.info
+        return {
+            "kind": "store",
+            "format": omezarr.STORE_FORMAT,
+            "fingerprint": info.fingerprint,
+            "quality": info.degradation.quality,
+            "coding": info.degradation.coding,
+            "offset": info.offset,
+            "mpp": info.mpp and list(info.mpp),
+            "objective_power": info.objective_power,
+            "zarr_version": self.options.zarr_version,
+        }

@@ -1,0 +1,87 @@
+"""Copies a slide to a file. Of an upscaled slide that is `wsisr upscale`, and of a scan `wsisr tile`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from concurrent.futures import Executor
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from wsisr.errors import OutputError, SlideError, naming
+from wsisr.geometry import Region
+from wsisr.slides import Slide
+from wsisr.threads import model_threads
+from wsisr.writing.existing import is_done
+from wsisr.writing.journal import IMAGE, log_in
+from wsisr.writing.options import WriteOptions
+from wsisr.writing.output import Output
+from wsisr.writing.results import Advance, OnProgress, Result, unwatched
+from wsisr.writing.space import bytes_needed, check_space
+from wsisr.writing.stream import Stream
+from wsisr.writing.workspace import clear, sync, workspace, workspace_of
+
+NOT_BRIGHTFIELD = "the background is black, as in fluorescence, but the weights are for brightfield"
+
+
+def write(
+    slide: Slide,
+    path: Path,
+    options: WriteOptions | None = None,
+    *,
+    in_folder: bool = False,
+    pool: Executor | None = None,
+    watch: OnProgress = unwatched,
+) -> Result:
+    """In the format that `path` names. Several slides can share a `pool` of `model_threads`."""
+    output = Output(slide, path, options or WriteOptions(), in_folder)
+    skipped = Result(slide.path, path, "skipped", size=slide.info.size, mpp=slide.info.mpp)
+    with naming(path, OutputError):
+        # Unless there is unfinished work to clear away, a finished folder may be read-only.
+        if (output.options.dry_run or not workspace_of(path).exists()) and is_done(output):
+            return skipped
+        if output.options.dry_run:
+            return replace(
+                skipped, status="planned", bytes_needed=bytes_needed(output), notices=output.notices
+            )
+        with workspace(path, waiting=lambda: watch(Advance(path, 0, slide.bounds.area))) as folder:
+            if is_done(output):
+                clear(folder)
+                return skipped
+            check_space(output, written=sum(file.stat().st_size for file in folder.rglob("*")))
+            slide.load()
+            with nullcontext(pool) if pool else model_threads(output.options.threads) as threads:
+                return _streamed(Stream(output, folder, threads), watch, skipped)
+
+
+def _streamed(stream: Stream, watch: OnProgress, result: Result) -> Result:
+    output = stream.output
+    try:
+        entries = stream.run(watch)
+    except SlideError as error:
+        if not getattr(error.__cause__, "errno", None):  # A disk may come back; a bad slide stays bad.
+            clear(stream.folder)
+        raise
+    is_done(output)  # Something may have been put there meanwhile.
+    _publish(stream.folder, output)
+    dark = entries[-1].dark and output.slide.needs_brightfield
+    return replace(
+        result,
+        status="done",
+        stops=dict(sum((Counter(entry.stops) for entry in entries), Counter())),
+        filled=tuple(sorted({Region(*region) for entry in entries for region in entry.filled})),
+        notices=(*output.notices, NOT_BRIGHTFIELD) if dark else output.notices,
+        stages=dict(stream.seconds),
+    )
+
+
+def _publish(folder: Path, output: Output) -> None:
+    """The log first, so that an image under its final name always has its own."""
+    path = output.path
+    if path.exists() or path.is_symlink():
+        path.rename(folder / "replaced")
+    if output.provenance and not output.format.is_folder:
+        log_in(folder, output.format).replace(output.log)
+    (folder / IMAGE).replace(path)
+    sync(path.absolute().parent)
+    clear(folder)
