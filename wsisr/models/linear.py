@@ -23,6 +23,8 @@ class Linear(Network):
 
 
 class LinearUpscaler(Upscaler):
+    cpu_batch = 4
+
     def __init__(self, net: Linear, setup: Setup) -> None:
         super().__init__(net.settings, setup)
         self.margin = cascade_margin(REACH, setup.scale)

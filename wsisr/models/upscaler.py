@@ -50,6 +50,8 @@ class Upscaler(ABC):
 
     margin: int = BICUBIC_REACH
     """Input pixels of context around a tile; at least what bicubic interpolation needs."""
+    cpu_batch = 8
+    """Tiles at a time: enough to be worth a call, and few enough for the cache."""
     in_integers = False
 
     def __init__(self, settings: Settings, setup: Setup) -> None:

@@ -10,7 +10,7 @@ from wsisr.records import Pixels
 OUTPUT_CHUNK = 512
 """The side of the squares in which an output is stored."""
 
-_BAND = 32
+_BAND = 64
 """Rows halved at a time, which stay in the cache."""
 
 

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import threading
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,7 +19,11 @@ from wsisr.records import Pixels
 from wsisr.slides.base import Slide
 from wsisr.slides.regions import mirrored
 
-_SIDE = 512
+if TYPE_CHECKING:
+    from wsisr.slides.scratch_array import ScratchArray
+
+_SIDE = 768
+"""About that of a chunk. Each slice costs zarr a fixed time, and each chunk that is read costs its size."""
 _FEWEST_ROWS = 64
 _LARGEST_CHUNK = 1 << 24
 
@@ -36,16 +41,21 @@ class Store:
         self._shape = _chunk_shape(slide.info.source_chunk, slide.info.size)
         self._chunks: dict[Region, _Chunk] = {}
         self._lock = threading.Lock()
-        self._array: Any = None
+
+    @cached_property
+    def _array(self) -> ScratchArray:
         """Made when two blocks first share a chunk, so a small image needs none."""
+        from wsisr.slides.scratch_array import ScratchArray
+
+        return ScratchArray(self.root, self._bounds.size, self._shape)
 
     def hold(self, region: Region) -> None:
         """Promises one `take` of this region."""
         with self._lock:
             for cell in region.clipped(self._bounds).cells(self._shape):
                 chunk = self._chunks.setdefault(cell, _Chunk())
-                if chunk.holders and self._array is None:
-                    self._array = self._created()
+                if chunk.holders:
+                    _ = self._array  # Here, since only one thread may make it.
                 chunk.holders += 1
 
     def take(self, region: Region) -> Pixels:
@@ -57,22 +67,8 @@ class Store:
                 chunk = self._chunks[cell]
                 chunk.holders -= 1
                 if not chunk.holders and self._chunks.pop(cell).stored:
-                    index = cell.y // cell.height, cell.x // cell.width, 0
-                    (self.root / self._array.metadata.encode_chunk_key(index)).unlink()
+                    self._array.drop(cell)
         return pixels
-
-    def _created(self) -> Any:
-        import zarr
-
-        return zarr.create_array(
-            zarr.storage.LocalStore(self.root),
-            shape=(self._bounds.height, self._bounds.width, 3),
-            chunks=(self._shape.height, self._shape.width, 3),
-            dtype="uint8",
-            compressors=None,
-            chunk_key_encoding={"name": "default", "separator": "."},
-            config={"write_empty_chunks": True},
-        )
 
     def _assemble(self, region: Region, held: set[Region]) -> Pixels:
         pixels = np.empty((region.height, region.width, 3), np.uint8)
@@ -98,10 +94,10 @@ class Store:
             if not chunk.stored:
                 pixels = self._slide.read(whole)
                 if chunk.holders > 1:
-                    self._array[whole.within(self._bounds)] = pixels
+                    self._array.write(whole, pixels)
                     chunk.stored = True
                 return pixels[part.within(whole)]
-        return self._array[part.within(self._bounds)]
+        return self._array.read(part)
 
 
 def _chunk_shape(source_chunk: Size, size: Size) -> Size:

@@ -17,11 +17,14 @@ SMOOTHING = 4
 
 def is_glass(crops: Tensor) -> Tensor:
     """For 8-bit tiles with their context, so that a cell just outside a tile counts too."""
+    lowest, highest = _extremes(crops)
+    faint = (highest - lowest <= RAW_RANGE).all(1)
+    if not faint.any():
+        return faint
     side = crops.shape[1] // SMOOTHING
     low, high = _extremes(resize(crops, side, side, "bilinear"))
-    lowest, highest = _extremes(crops)
     lopsided = ((highest - high) - (low - lowest)).abs()
-    return ((high - low <= SMOOTHED_RANGE) & (lopsided <= LOPSIDED) & (highest - lowest <= RAW_RANGE)).all(1)
+    return ((high - low <= SMOOTHED_RANGE) & (lopsided <= LOPSIDED)).all(1) & faint
 
 
 def _extremes(crops: Tensor) -> tuple[Tensor, Tensor]:

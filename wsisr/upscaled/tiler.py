@@ -20,7 +20,6 @@ from wsisr.records import Pixels, TileRecord, blank_record
 from wsisr.slides.regions import mirrored_crop
 from wsisr.upscaled.glass import is_glass
 
-CPU_BATCH = 8
 TILE_BYTES = 48 << 20
 """GPU memory to allow for each tile of a batch."""
 
@@ -72,9 +71,11 @@ class Tiler:
         """`in_float32` gives the upscaler that redoes a tile when reduced precision overflows."""
         self.upscaler, self._in_float32, self._glass = upscaler, in_float32, Glass(has_actions)
         self._device = device = upscaler.setup.device
-        # On the CPU a batch should fit the cache. On a GPU it should be as large as memory allows.
+        # On a GPU a batch should be as large as memory allows.
         self.batch = (
-            CPU_BATCH if device.type == "cpu" else max(1, free_memory(device) // (STREAMS * TILE_BYTES))
+            upscaler.cpu_batch
+            if device.type == "cpu"
+            else max(1, free_memory(device) // (STREAMS * TILE_BYTES))
         )
 
     def upscale(self, image: Pixels) -> tuple[Pixels, list[TileRecord]]:
