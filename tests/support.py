@@ -13,6 +13,7 @@ import torch
 from PIL import Image
 from skimage.data import immunohistochemistry
 
+from toys.architecture import Toy, ToySettings
 from wsisr.models.checkpoint import WEIGHTS, Card
 from wsisr.training.recipe import read_recipe
 from wsisr.upscaled.model import Model
@@ -90,3 +91,8 @@ def paper_model():
             head.matrix.normal_(0, 0.3)
         model.net.managers.temporal[-1].bias.fill_(3)
     return model
+
+
+def toy_model():
+    settings = ToySettings(tile_output_px=128, radius=2)
+    return Model(Card("toy", settings), Toy(settings))

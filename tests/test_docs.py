@@ -14,11 +14,12 @@ from support import ROOT, WSISR, tissue
 from wsisr.cli import main
 
 PAGES = [ROOT / "README.md", ROOT / "models" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED = sorted((ROOT / "tests").glob("manual-*.md"))
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda p: p.name
+    "page", [page for page in (*PAGES, *RELEASED) if EXAMPLE.search(page.read_text())], ids=lambda p: p.name
 )
 def test_the_examples_run(page, tmp_path):
     (tmp_path / "scans" / "day1").mkdir(parents=True)
@@ -59,3 +60,9 @@ def test_every_option_is_in_the_manual():
     assert not [
         names for names in options if names[0].startswith("-") and not any(x in manual for x in names)
     ]
+
+
+def test_every_folder_of_the_package_is_on_the_architecture_page():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    folders = [path.parent.name for path in (ROOT / "wsisr").glob("*/__init__.py")]
+    assert len(folders) > 5 and not [name for name in folders if f"`{name}/`" not in page]

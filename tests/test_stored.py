@@ -1,7 +1,10 @@
 """What each format version stored still opens whole. The files under stored/ are never remade."""
 
+import shutil
+
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import wsisr
 from slide_files import info_of, read_all
@@ -19,3 +22,18 @@ def test_old_files_open(folder, tmp_path, out):
     assert wsisr.report(output, store, tmp_path / "report.html").most_changed
     wsisr.upscale(source, out, model=folder / "model.safetensors", threshold=0, compression="deflate")
     assert psnr(read_all(out), read_all(output)) >= 50
+
+
+@pytest.mark.parametrize("folder", sorted((ROOT / "tests" / "stored").iterdir()), ids=lambda path: path.name)
+def test_an_old_output_and_store_count_as_done_and_a_checkpoint_saves_as_it_was(folder, tmp_path):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    source, model = tmp_path / "source.png", tmp_path / "model.safetensors"
+    options = {"model": model, "mpp": 0.5, "threshold": 0, "precision": "float32", "compression": "deflate"}
+    assert wsisr.upscale(source, tmp_path / "out.ome.tiff", **options).status == "skipped"
+    kept = info_of(store := tmp_path / "store.ome.zarr").mpp
+    assert wsisr.tile(source, store, mpp=kept and kept.x).status == "skipped"
+    assert wsisr.explain(tmp_path / "out.ome.tiff", source, (0, 0), model=model).psnr >= 50
+    assert (
+        safetensors.numpy.load(wsisr.load_model(model).to_bytes()).keys()
+        == safetensors.numpy.load_file(model).keys()
+    )

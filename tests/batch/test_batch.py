@@ -172,10 +172,14 @@ def test_a_decoder_that_crashes_fails_only_its_own_slide(scans, tmp_path, monkey
 
 
 def test_a_decoder_that_hangs_is_given_up(scans, tmp_path, monkeypatch):
-    faulty_reader(tmp_path, monkeypatch, "time.sleep(60)")
+    hung = tmp_path / "hung"
+    faulty_reader(tmp_path, monkeypatch, f"(os.mkdir({str(hung)!r}), time.sleep(60))")
+    batch = wsisr.upscale_batch([scans / "a.svs", scans / "a.tif"], tmp_path / "out", model="bicubic")
+    # The limit is shortened only once the worker has started up, and has really met the fault.
+    assert next(batch).status == "done" and wait_for(hung.exists)
     monkeypatch.setattr(supervisor, "STALL_SECONDS", 0.5)
-    (result,) = wsisr.upscale_batch([scans / "a.tif"], tmp_path / "out")
-    assert "no progress" in result.error
+    (result,) = batch
+    assert result.input.name == "a.tif" and "no progress" in result.error
 
 
 @needs_shared

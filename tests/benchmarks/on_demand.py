@@ -62,7 +62,8 @@ def in_order(patches, total):
     for done, _ in enumerate(patches, 1):
         early = megabytes() if done == total // 10 else early
     seconds = time.perf_counter() - started
-    return f"{seconds:.1f} s, {total * SIDE**2 / 1e6 / seconds:.0f} MP/s; {early:.0f} MB, then {megabytes():.0f} MB"
+    rate = total * SIDE**2 / 1e6 / seconds
+    return f"{seconds:.1f} s, {rate:.0f} MP/s; {early:.0f} MB, then {megabytes():.0f} MB"
 
 
 def read_region(path, model):
@@ -90,7 +91,8 @@ def tissue_only(path, model):
     """The dataset as it is by default."""
     started = time.perf_counter()
     patches = wsisr.UpscaledPatches(path, SIDE, model=model)
-    return f"{len(patches):,} patches found in {time.perf_counter() - started:.1f} s; {in_order(patches, len(patches))}"
+    found = f"{len(patches):,} patches found in {time.perf_counter() - started:.1f} s"
+    return f"{found}; {in_order(patches, len(patches))}"
 
 
 PARTS = {part.__name__: part for part in (opening, tiles, read_region, dataset, loader, tissue_only)}

@@ -131,6 +131,7 @@ def test_warping_keeps_what_the_grid_can_hold_and_aliases_nothing(ratio, cycles_
         HALF,
         Scanner(1.87, 0.9, (0.37, -0.62), 0.4, noise=2),
         Scanner(2.14, 0.3, (-61.3, 38.8), -5.2, (1, 0.85, 0.95), 1.2, noise=2),
+        *(Scanner(2.06, 0.5, (1.3, 0.4), degrees, noise=1) for degrees in (15, 90, 180, -97)),
     ],
 )
 def test_shift_turn_and_true_ratio_are_found_to_a_twentieth_of_a_pixel(tmp_path, scanner):
@@ -139,6 +140,25 @@ def test_shift_turn_and_true_ratio_are_found_to_a_twentieth_of_a_pixel(tmp_path,
         pair = alignment.align(alignment.Scan(coarse), alignment.Scan(fine))
     error = corners(pair.transform, pair.overlap) - corners(scanner.view(CORE), pair.overlap)
     assert np.abs(error).max() / scanner.ratio < 0.05
+
+
+@pytest.mark.parametrize("degrees", [15, 90, 180])
+def test_a_turned_scan_gives_ladders_in_its_own_geometry(tmp_path, degrees):
+    scanner = replace(HALF, rotation=degrees)
+    ladders, dropped = crops(scan_set(tmp_path, scanner))
+    assert (len(ladders), dropped) == (3, [])
+    assert all(psnr(ideal(ladder, 2, scanner, CORE), ladder.images[2]) > 40 for ladder in ladders)
+
+
+def test_a_soft_scan_of_tissue_with_strong_shading_aligns(tmp_path):
+    shaded = (TISSUE[:256, :256] * 0.25 + np.linspace(0, 180, 256)[:, None, None]).astype(np.uint8)
+    ladders, dropped = crops(scan_set(tmp_path, Scanner(4.1, 0.7, (1, 2), 1), shaded), count=1)
+    assert (ladders[0].real, dropped) == ({1, 4}, [])
+
+
+def test_a_fine_scan_of_a_small_part_of_the_field_is_found(tmp_path):
+    ladders, dropped = crops(pair_set(tmp_path, HALF.scan(TISSUE), TISSUE[300:430, 90:220]), side=48, count=1)
+    assert (ladders[0].real, dropped) == ({1, 2}, [])
 
 
 def test_every_scan_but_the_finest_starts_ladders_of_its_own_pixels(tmp_path):
@@ -176,7 +196,7 @@ def test_the_target_takes_the_coarse_scans_colours_and_keeps_its_own_sharpness(t
 
 
 @pytest.mark.parametrize(("ratio", "factor"), [(1.52, 2), (3.2, 4)])
-def test_pixel_sizes_overrule_folder_names_and_a_short_ratio_is_enlarged(tmp_path, ratio, factor):
+def test_the_tissue_overrules_folder_names_and_a_short_ratio_is_enlarged(tmp_path, ratio, factor):
     scanner = Scanner(ratio, 0.5, (0.4, 0.7))
     build_scan_set(tmp_path, {"core": CORE}, {"20x": scanner}, mpp=0.25)
     build_scan_set(tmp_path, {"core": CORE[:, 120:]}, {"40x": Scanner()}, mpp=0.25)

@@ -9,6 +9,7 @@ import pytest
 import slide_files
 import wsisr
 from benchmarks.defaults import as_written
+from scan_sets import Scanner, build_scan_set
 from slide_files import SHARED, needs_shared
 from support import NETWORKS, cli, png, results, tissue
 from wsisr.data.simulation.protocols import PROTOCOLS, STANDARD, resized
@@ -50,6 +51,29 @@ def test_a_link_is_not_another_image_and_an_unreadable_file_fails_the_command(tm
     (tmp_path / "cut.png").write_bytes((tmp_path / "a.png").read_bytes()[:500])
     done = cli("eval", tmp_path, "--model", "linear", "--metric", "psnr", "--json", status=1)
     assert "cut.png" in done.stderr and {line["images"] for line in results(done)} == {1}
+
+
+def scan_set(folder, seeds):
+    cores = {f"core{index}": tissue(256, 256, seed=seed) for index, seed in enumerate(seeds)}
+    return build_scan_set(folder, cores, {"20x": Scanner(2, 0.5), "40x": Scanner()})
+
+
+def test_cores_of_one_name_in_two_folders_are_two_cores_and_a_folder_given_twice_is_one(tmp_path):
+    first, second = scan_set(tmp_path / "a", (0, 1)), scan_set(tmp_path / "b", (2, 3))
+    options = {"models": "linear", "metrics": ["psnr"], "tiles": 1}
+    assert len(wsisr.evaluate([first, second], **options)[0].images) == 4
+    assert list(wsisr.evaluate([first, first / ".." / "a"], **options)[0].images) == ["core0", "core1"]
+
+
+@pytest.mark.parametrize("damage", ["header", "pixels"])
+def test_an_unreadable_real_scan_fails_the_command(tmp_path, damage):
+    bad = scan_set(tmp_path, (0, 1)) / "40x" / "core1.tif"
+    if damage == "header":
+        bad.write_bytes(bad.read_bytes()[:100])
+    else:
+        slide_files.corrupt_tile(slide_files.tiff(bad, tissue(256, 256), tile=256, compression="zlib"), 0)
+    done = cli("eval", tmp_path, "--model", "linear", "--metric", "psnr", "--tiles", "1", "--json", status=1)
+    assert done.stderr.count("core1.tif") == 1 and {line["images"] for line in results(done)} == {1}
 
 
 def test_every_protocol_degrades_in_its_own_way():

@@ -154,6 +154,22 @@ def test_an_overflow_in_half_precision_is_redone_in_float32():
     assert np.array_equal(half.upscale(pixels)[0], exact.upscale(pixels)[0])
 
 
+def test_an_overflow_in_one_tile_changes_no_other(monkeypatch):
+    model, pixels = wsisr.load_model("linear"), tissue(256, 128)
+    half, exact = (model.upscaler(device="cpu", precision=p) for p in ("bfloat16", "float32"))
+    expected, restore = half.upscale(pixels)[0], half.upscaler.restore
+    assert not np.array_equal(expected[:, 256:], exact.upscale(pixels)[0][:, 256:])
+    expected[:, 256:] = exact.upscale(pixels)[0][:, 256:]
+
+    def overflowing(crops, extents):
+        if any(np.array_equal(crop[4:-4, 4:-4], pixels[:, 128:]) for crop in crops):
+            raise FloatingPointError
+        return restore(crops, extents)
+
+    monkeypatch.setattr(half.upscaler, "restore", overflowing)
+    assert np.array_equal(half.upscale(pixels)[0], expected)
+
+
 def test_a_batch_shrinks_when_memory_runs_out(monkeypatch):
     upscaler, pixels = wsisr.load_model("star-rl").upscaler(), tissue(300, 200)
     expected, restore = upscaler.upscale(pixels), upscaler.upscaler.restore

@@ -62,11 +62,12 @@ def test_sixteen_bits_are_scaled_not_clipped(tmp_path, samples):
     assert (read_all(path) == samples).all()
 
 
+@pytest.mark.parametrize("ending", ["jpg", "png", "webp"])
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_a_photograph_is_turned_as_viewers_turn_it(tmp_path, orientation):
+def test_a_photograph_is_turned_as_viewers_turn_it(tmp_path, orientation, ending):
     exif = Image.Exif()
     exif[274] = orientation
-    with Image.open(path := saved(tmp_path / "a.jpg", exif=exif)) as image:
+    with Image.open(path := saved(tmp_path / f"a.{ending}", exif=exif)) as image:
         assert np.array_equal(read_all(path), ImageOps.exif_transpose(image))
 
 
@@ -84,6 +85,20 @@ def test_a_truncated_picture_fails(tmp_path, ending, tail):
     data = (path := saved(tmp_path / f"a.{ending}")).read_bytes()
     path.write_bytes(data[: len(data) * 2 // 3] + data[len(data) - tail :])
     with pytest.raises(SlideError, match=f"a.{ending}: "):
+        read_all(path)
+
+
+def test_stray_bytes_in_a_sound_jpeg_change_nothing(tmp_path):
+    whole = read_all(path := saved(tmp_path / "a.jpg"))
+    path.write_bytes(path.read_bytes().replace(b"\xff\xda", b"\0\1\2\xff\xda", 1) + b"trailer")
+    assert np.array_equal(read_all(path), whole)
+
+
+def test_a_flipped_bit_in_a_png_is_noticed(tmp_path):
+    data = bytearray((path := saved(tmp_path / "a.png", compress_level=0)).read_bytes())
+    data[-100] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(SlideError, match="PNG data is damaged"):
         read_all(path)
 
 

@@ -90,3 +90,8 @@ def test_what_cannot_be_read_says_why(name, error, cause, capfd):
     with pytest.raises(error, match=f"{name}: .*{cause}"):
         read_all(SLIDES / name)
     assert capfd.readouterr().err == ""
+
+
+def test_a_vendors_file_that_was_read_as_a_plain_tiff_keeps_its_fingerprint():
+    info = info_of(SHARED / "cases" / "formats" / "ventana-flat.tif")
+    assert (info.format, info.fingerprint) == ("Ventana", "1:992bbf4514dab04dc355e541ad644f7b")

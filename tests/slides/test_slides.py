@@ -1,6 +1,7 @@
 """What holds for a slide of any format."""
 
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from PIL import Image
 
 import slide_files as files
 from slide_files import distance, info_of, read_all, texture
-from wsisr.errors import SlideError
+from wsisr.errors import SlideError, UsageError
 from wsisr.geometry import Region
 from wsisr.slides import open_slide
 from wsisr.slides.colour import to_srgb
@@ -55,6 +56,16 @@ def test_any_name_opens_and_is_no_part_of_the_fingerprint(tmp_path, ending):
     assert distance(read_all(strange), PIXELS) < 4
     assert info_of(strange) == info_of(plain)
     assert re.fullmatch("1:[0-9a-f]{32}", info_of(plain).fingerprint)
+
+
+@pytest.mark.parametrize("ending", BUILDERS)
+def test_a_slide_pickles_as_its_path_and_refuses_a_region_outside_it(tmp_path, ending):
+    with open_slide(BUILDERS[ending](tmp_path / f"a.{ending}", PIXELS)) as slide:
+        expected, pickled = slide.read(slide.bounds), pickle.dumps(slide)
+    with pickle.loads(pickled) as again:
+        assert np.array_equal(again.read(again.bounds), expected) and len(pickled) < 1000
+        with pytest.raises(UsageError, match="192×128"):
+            again.read(Region(1, 0, 192, 1))
 
 
 @pytest.mark.parametrize("ending", SINGLE_FILES)

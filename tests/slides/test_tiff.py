@@ -260,6 +260,29 @@ def test_only_plausible_pixel_sizes_are_believed(path):
         assert f"{claimed:.4g} µm" in info.notices[0]
 
 
+def test_a_vendors_tiff_that_begins_with_an_untiled_label_reaches_openslide(path):
+    xmp = b'<iScan Magnification="20" ScanRes="0.465"/>'
+    with tifffile.TiffWriter(path) as writer:
+        writer.write(
+            texture(40, 30, 9), description="Label Image", metadata=None, extratags=[(700, "B", None, xmp)]
+        )
+        writer.write(PIXELS, tile=(64, 64), description="level=0 mag=20 quality=95", metadata=None)
+    info = info_of(path)
+    assert (info.format, info.mpp, info.objective_power) == ("Ventana", (0.465, 0.465), 20)
+    assert np.array_equal(read_all(path), PIXELS)
+
+
+def test_the_objective_is_the_one_that_the_ome_image_names(path):
+    xml = tifffile.tiffcomment(ome(path, PIXELS, "YXS"))
+    objectives = "".join(
+        f'<Objective ID="Objective:{i}" NominalMagnification="{10 + 30 * i}"/>' for i in (0, 1)
+    )
+    xml = xml.replace("<Image ", f'<Instrument ID="Instrument:0">{objectives}</Instrument><Image ')
+    assert info_of(files.set_tag(path, "ImageDescription", xml)).objective_power is None
+    xml = xml.replace("<Pixels ", '<ObjectiveSettings ID="Objective:1"/><Pixels ')
+    assert info_of(files.set_tag(path, "ImageDescription", xml)).objective_power == 40
+
+
 def test_only_an_rgb_profile_is_kept(path):
     assert info_of(files.tiff(path, PIXELS, iccprofile=files.SRGB)).icc == files.SRGB
     assert info_of(files.tiff(path, GREY, iccprofile=files.SRGB.replace(b"RGB ", b"GRAY", 1))).icc is None

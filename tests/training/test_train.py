@@ -1,6 +1,7 @@
 """Training, on toy budgets."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from wsisr.evaluation.metrics import psnr
 from wsisr.models.checkpoint import WEIGHTS, read_checkpoint
 from wsisr.training import loop
 from wsisr.training.recipe import Training, read_recipe
+from wsisr.training.starting import starting_point
 
 TINY = "width = 16\ndepth = 2\n"
 SHORT = "batch = 4\ncrop = 32\nmanager_steps = 3\n"
@@ -164,6 +166,19 @@ def test_validation_is_split_by_slide(data):
     assert held_out[0].name not in {sample.name for sample in training}
 
 
+@pytest.mark.parametrize("real", [False, True], ids=["images", "real scans"])
+def test_what_is_validated_on_is_not_trained_on_under_any_name(tmp_path, real):
+    cores = {f"core{seed}": tissue(200, 200, seed=seed) for seed in range(3)}
+    optics = {"20x": Optics(2, 0.5), "40x": Optics()} if real else {"images": Optics()}
+    data = build_scan_set(tmp_path / "data", cores, optics)
+    val = build_scan_set(tmp_path / "val", {"copy": cores["core1"]}, optics)
+    said = []
+    training, _ = load_corpus(data, val, 0, said.append)
+    assert [Path(sample.name).stem for sample in training] == ["core0", "core2"]
+    assert len(load_corpus(data, data, 0, said.append)[0]) == 3
+    assert "1 of 3" in said[0] and "too high" in said[1]
+
+
 @pytest.mark.parametrize("protocol", ["bicubic", "blur"])
 def test_training_degrades_as_scoring_does(protocol):
     truth = tissue(128, 128)
@@ -191,9 +206,23 @@ def test_a_useless_folder_gets_one_clear_message(tmp_path, sizes, said):
         wsisr.train(tmp_path / "lab", tmp_path / "m", notify=pytest.fail)
 
 
-def test_a_model_and_a_checkpoint_must_agree(data, tmp_path):
-    with pytest.raises(UsageError, match="architecture"):
-        wsisr.train(data, tmp_path / "m", model="rcnn", start="star-rl")
+@pytest.mark.parametrize(
+    ("model", "start"), [("rcnn", "star-rl"), ("rcnn-large", "rcnn"), ("rcnn", "rcnn-large")]
+)
+def test_a_model_and_a_checkpoint_must_agree(data, tmp_path, model, start):
+    with pytest.raises(UsageError, match=f"architecture and size of {start}$"):
+        wsisr.train(data, tmp_path / "m", model=model, start=start)
+
+
+@pytest.mark.parametrize(
+    ("name", "drift_weight", "batch", "rate"), [("rcnn", 0.3, 8, 0.002), ("rcnn-large", 0.2, 4, 0.0015)]
+)
+def test_fine_tuning_keeps_the_loss_that_a_model_was_finished_with(tmp_path, name, drift_weight, batch, rate):
+    (own := tmp_path / "own.safetensors").write_bytes(wsisr.load_model(name).to_bytes())
+    for model, start in ((name, None), (None, own), (name, own)):
+        training = starting_point(model, None, start, None).training
+        assert (training.drift_weight, training.batch, training.keep) == (drift_weight, batch, "best")
+        assert training.learning_rate == pytest.approx(0.4 * rate)
 
 
 class TestRecipes:
@@ -222,3 +251,8 @@ class TestRecipes:
     def test_a_mistake_is_named(self, tmp_path, model, said):
         with pytest.raises(ModelError, match=said):
             read_recipe(recipe(tmp_path, "rcnn", model))
+
+    @pytest.mark.parametrize("line", ["cost_db = nan", "learning_rate = inf", "scale_shares = [1, inf, 1]"])
+    def test_a_number_must_be_finite(self, tmp_path, line):
+        with pytest.raises(ModelError, match=f"{line.split()[0]} must be finite"):
+            read_recipe(recipe(tmp_path, "rcnn", training=line))

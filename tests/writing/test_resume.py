@@ -10,12 +10,15 @@ import time
 import numpy as np
 import psutil
 import pytest
+import torch
 
 import slide_files
 import wsisr
 from support import WSISR, cli, levels, log, results, tissue, wait_for
+from wsisr.caching import Cache
 from wsisr.errors import OutputError
 from wsisr.writing import journal
+from wsisr.writing.finished import read_provenance
 from wsisr.writing.workspace import workspace_of
 
 
@@ -82,7 +85,7 @@ def test_two_processes_given_one_output_make_it_once(large, out):
 class TestEveryMoment:
     """Small blocks, each committed at once, and a failure at each write in turn."""
 
-    OPTIONS = {"model": "linear", "block": 512, "threads": 1}  # noqa: RUF012
+    OPTIONS = {"model": "linear", "block": 512, "threads": 1, "device": "cpu"}  # noqa: RUF012
 
     @pytest.fixture(autouse=True)
     def eager(self, monkeypatch):
@@ -141,3 +144,21 @@ class TestEveryMoment:
         for path in (out, expected := out.with_name("expected.ome.tiff")):
             wsisr.upscale(slide, path, **self.OPTIONS)
         assert_same(out, expected)
+
+    def test_work_in_other_arithmetic_is_not_joined_but_a_finished_slide_stands(
+        self, slide, out, monkeypatch
+    ):
+        def hardware(dtype):
+            monkeypatch.setattr("wsisr.upscaled.model.fastest_precision", lambda _: dtype)
+            monkeypatch.setattr("wsisr.upscaled.slide._tilers", Cache(1))
+
+        hardware(torch.bfloat16)
+        self.interrupt(slide, out, 0.4)
+        hardware(torch.float32)
+        steps = []
+        wsisr.upscale(slide, out, watch=steps.append, **self.OPTIONS)
+        made = read_provenance(out)
+        assert steps[0].done == 0
+        assert (made.precision, made.device, made.arithmetic) == ("auto", "cpu", "float32")
+        hardware(torch.bfloat16)
+        assert wsisr.upscale(slide, out, **self.OPTIONS).status == "skipped"

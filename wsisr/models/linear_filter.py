@@ -107,7 +107,7 @@ def enlarged(image: Tensor, details: Tensor, kernels: list[Tensor]) -> Tensor:
 @cache
 def _summing(device: torch.device) -> Tensor:
     with torch.inference_mode(False):  # Training uses it too.
-        return torch.cat([torch.eye(DIFFERENCES) * UNIT, torch.eye(3, 4).repeat(4, 1)], 1).to(device)
+        return torch.cat([torch.eye(DIFFERENCES) * UNIT, torch.eye(3, 4).repeat(4, 1)], 1).to(device).float()
 
 
 def _phases(parts: Tensor) -> Tensor:

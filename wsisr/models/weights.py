@@ -15,7 +15,7 @@ _STORED_AS = {"embedding": "teller"}
 def load_network(checkpoint: Checkpoint) -> Network:
     """On the CPU."""
     with torch.random.fork_rng(devices=[]):  # Loading a model must not use up the caller's seed.
-        net = checkpoint.card.kind.build(checkpoint.card.settings)
+        net = checkpoint.card.kind.build(checkpoint.card.settings).float()
     names = {_stored(name): name for name in net.state_dict()}
     try:
         net.load_state_dict({names[name]: torch.tensor(x) for name, x in checkpoint.tensors.items()})

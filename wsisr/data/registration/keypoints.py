@@ -7,14 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from wsisr.data.registration.warping import Floats, Transform, resampled, zoom
 
 SIDES = (224, 448, 896)
 """To search at, in turn. SIFT is slow, and the least will do unless one field is much the smaller."""
 
-_CONTRAST = 0.15
-"""SIFT's thresholds are absolute, so every picture is given this deviation."""
+_SHADING = 12
+"""The σ, in the pixels that are searched, of the brightness that is taken away."""
+_CONTRAST = 0.5
+"""SIFT's thresholds are absolute, so what is left is given this deviation."""
+_MOST_KEYPOINTS = 4000
+"""Matching takes time and memory by their square."""
 _STRONGEST_RATIO = 0.8
 _TOLERANCE = 2.0
 """In the pixels that were searched."""
@@ -35,12 +40,14 @@ def find_keypoints(grey: Floats, side: int) -> Keypoints | None:
 
     step = math.sqrt(grey.size) / side
     searched, sift = resampled(grey, zoom(step)), SIFT(upsampling=1)
+    searched -= ndimage.gaussian_filter(searched, _SHADING)
     try:
-        sift.detect_and_extract((searched - searched.mean()) * _CONTRAST / max(1.0, float(searched.std())))
+        sift.detect_and_extract(searched * _CONTRAST / max(1.0, float(searched.std())))
     except (RuntimeError, IndexError):  # It found none, or the picture is too narrow to search.
         return None
     assert sift.positions is not None and sift.descriptors is not None
-    return Keypoints((sift.positions[:, ::-1] + 0.5) * step, sift.descriptors, step)
+    largest = slice(-_MOST_KEYPOINTS, None)  # They come octave by octave.
+    return Keypoints((sift.positions[largest, ::-1] + 0.5) * step, sift.descriptors[largest], step)
 
 
 def agreed_transform(fixed: Keypoints, moving: Keypoints) -> Transform | None:

@@ -94,4 +94,4 @@ def _multiples(nudge: float, device: torch.device) -> tuple[Tensor, Tensor]:
     sign = {"sobel_right": -1.0, "sobel_down": -1.0}
     signs = [[sign.get(action, 1.0) * (action == name) for action in ACTIONS] for name in STRENGTHS]
     fixed = [{"gaussian": -1.0, "add": nudge, "subtract": -nudge}.get(action, 0.0) for action in ACTIONS]
-    return torch.tensor(signs, device=device), torch.tensor(fixed, device=device)
+    return torch.tensor(signs, device=device).float(), torch.tensor(fixed, device=device).float()

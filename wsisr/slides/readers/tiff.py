@@ -98,7 +98,9 @@ def _open_vendors(path: Path, scan: int | None, tiff: TiffFile, file: File) -> S
     page = max((page.aspage() for page in tiff.pages), key=lambda page: page.size)
     # NDPI is one long JPEG, whose header tifffile keeps apart from the pieces.
     loss = jpeg.degradation(page.jpegheader) if page.jpegheader else degradation(file, page)
-    return VendorSlide(path, scan, [path], loss, _tile_lengths(page))
+    # Version 1 of the fingerprint has the scan's index in it for these files, as for a plain TIFF.
+    index = [0] if tiff.is_ome or not (tiff.is_ndpi or tiff.pages.first.is_tiled) else []
+    return VendorSlide(path, scan, [path], loss, *index, _tile_lengths(page))
 
 
 def _decodes_as_openslide(page: TiffPage, info: SlideInfo) -> bool:
