@@ -32,7 +32,7 @@ PROTOCOLS = "bicubic, blur, scanner; blur-0.6 to blur-1.4, salt, pepper, gaussia
 @click.option("--metric", "metrics", multiple=True, help="Measure only this and PSNR. Repeatable.")
 @click.option("--full", is_flag=True, help="Also score each RCNN in full mode, fed every intermediate scan.")
 @click.option(
-    "--tiles", type=click.IntRange(1, 4096), default=32, help="Tiles of tissue sampled from a slide."
+    "--tiles", type=click.IntRange(1, 4096), default=32, help="Crops of tissue sampled from a slide."
 )
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Seeds the sampling.")
 @click.option("--csv", "sheet", type=options.PATH, help="Write every image's scores here.")

@@ -120,8 +120,8 @@ def align(coarse: Scan, fine: Scan) -> Pair:
     """Raises `DataError` with the reason if the two make no pair."""
     if min(*coarse.slide.info.size, *fine.slide.info.size) < MIN_SIDE:
         raise DataError(f"each side must be {MIN_SIDE} pixels or more")
-    for side in SIDES:
-        fixed, moving = coarse.keypoints(side), fine.keypoints(side)
+    for first, second in SIDES:
+        fixed, moving = coarse.keypoints(first), fine.keypoints(second)
         guess = agreed_transform(fixed, moving) if fixed and moving else None
         if guess is not None and (found := register(coarse.grey, fine.grey, guess)) is not None:
             pair = Pair(coarse, fine, fine.from_overview @ found @ inv(coarse.from_overview))

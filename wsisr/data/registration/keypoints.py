@@ -11,8 +11,8 @@ from scipy import ndimage
 
 from wsisr.data.registration.warping import Floats, Transform, resampled, zoom
 
-SIDES = (224, 448, 896)
-"""To search at, in turn. SIFT is slow, and the least will do unless one field is much the smaller."""
+SIDES = ((224, 224), (448, 448), (448, 112), (112, 448), (896, 224), (224, 896), (896, 112), (112, 896))
+"""At which to search two pictures, in turn. SIFT is slow, and the first will do if the fields are alike."""
 
 _SHADING = 12
 """The σ, in the pixels that are searched, of the brightness that is taken away."""
