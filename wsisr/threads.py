@@ -5,7 +5,10 @@ from __future__ import annotations
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from wsisr.caching import PerProcess
 from wsisr.resources import allotted_cpus
+
+_starting = PerProcess(threading.Lock)
 
 
 def model_threads(count: int | None = None) -> ThreadPoolExecutor:
@@ -15,17 +18,16 @@ def model_threads(count: int | None = None) -> ThreadPoolExecutor:
     how many there are. Whole blocks side by side are also faster, since each stays in one core's cache.
     Torch is imported when the first thread starts.
     """
-    starting = threading.Lock()
+    return ThreadPoolExecutor(count or allotted_cpus(), "model", _work_alone)
 
-    def alone() -> None:
-        import torch
 
-        with starting:
-            default = torch.get_num_threads()
-            torch.set_num_threads(1)
-            # That also set the count with which new threads begin. Another thread puts it back.
-            restoring = threading.Thread(target=torch.set_num_threads, args=(default,))
-            restoring.start()
-            restoring.join()
+def _work_alone() -> None:
+    import torch
 
-    return ThreadPoolExecutor(count or allotted_cpus(), "model", alone)
+    with _starting.get():
+        default = torch.get_num_threads()
+        torch.set_num_threads(1)
+        # That also set the count with which new threads begin. Another thread puts it back.
+        restoring = threading.Thread(target=torch.set_num_threads, args=(default,))
+        restoring.start()
+        restoring.join()

@@ -43,8 +43,8 @@ def test_with_default_settings_none_is_worse_than_bicubic_on_glass_or_black(name
     model = wsisr.load_model(name)
     for truth in (glass(256, 256), glass(256, 256, noise=5), np.zeros((256, 256, 3), np.uint8)):
         for protocol in STANDARD.values():
-            low, told = protocol(truth, 2)
-            result = model.upscaler(2, replace(told, blur=model.card.blur)).upscale(low)[0]
+            low, degradation = protocol(truth, 2)
+            result = model.upscaler(2, replace(degradation, blur=model.card.blur)).upscale(low)[0]
             assert psnr(truth, result) >= psnr(truth, resized(low, 2)) - 0.02
 
 

@@ -182,9 +182,9 @@ def test_what_is_validated_on_is_not_trained_on_under_any_name(tmp_path, real):
 @pytest.mark.parametrize("protocol", ["bicubic", "blur"])
 def test_training_degrades_as_scoring_does(protocol):
     truth = tissue(128, 128)
-    low, told = STANDARD[protocol](truth, 2)
+    low, degradation = STANDARD[protocol](truth, 2)
     crops = torch.tensor(truth).permute(2, 0, 1)[None].float()
-    ours = Scanner(replace(told), three_taps=True).scan(crops, 2, np.random.default_rng(0))
+    ours = Scanner(replace(degradation), three_taps=True).scan(crops, 2, np.random.default_rng(0))
     assert psnr(low[2:-2, 2:-2], ours[0].permute(1, 2, 0).byte().numpy()[2:-2, 2:-2]) > 52
 
 

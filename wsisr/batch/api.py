@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from wsisr.batch.jobs import Job, JobOptions
-from wsisr.batch.many import Batch
+from wsisr.batch.many import SlideBatch
 from wsisr.batch.naming import as_paths, check_single_output, check_store
 from wsisr.batch.supervisor import Supervisor
 from wsisr.errors import SlideError
@@ -95,7 +95,7 @@ def upscale_batch(
     The call checks its arguments and finds the slides; the work is done as the results are taken.
     `notify` hears what is passed over, and `counted` how many results there will be.
     """
-    batch = Batch(as_paths(inputs), Path(output), JobOptions.among(locals()), format, shard)
+    batch = SlideBatch(as_paths(inputs), Path(output), JobOptions.among(locals()), format, shard)
     return batch.start(scheduler, watch, notify, counted)
 
 

@@ -26,7 +26,7 @@ UNREAD = (
 
 
 @dataclass(frozen=True)
-class Batch:
+class SlideBatch:
     inputs: Sequence[Path]
     output: Path
     options: JobOptions

@@ -32,16 +32,16 @@ def train(**arguments: Any) -> None:
     """Train a model on your own images or scans."""
     with terminal.progress_bar() as bar:
         task = bar.add_task("Training", total=1, note="reading the data")
-        told: float | None = None
+        shown: float | None = None
 
         def report(progress: Progress) -> None:
-            nonlocal told
+            nonlocal shown
             bar.update(task, completed=progress.share, note=f"step {progress.step}")
-            if progress.gain is not None and progress.gain != told:
-                told = progress.gain
+            if progress.gain is not None and progress.gain != shown:
+                shown = progress.gain
                 terminal.say(
-                    f"{progress.share:4.0%}  step {progress.step}: {told:+.3f} dB over bicubic, "
-                    f"{told - progress.linear:+.3f} dB over linear"
+                    f"{progress.share:4.0%}  step {progress.step}: {shown:+.3f} dB over bicubic, "
+                    f"{shown - progress.linear:+.3f} dB over linear"
                 )
 
         trained = wsisr.train(**arguments, notify=terminal.say, report=report)

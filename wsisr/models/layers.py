@@ -1,4 +1,4 @@
-"""Convolutions that are told what the input went through, at no cost per pixel."""
+"""Convolutions that are conditioned on what the input went through, at no cost per pixel."""
 
 from __future__ import annotations
 

@@ -31,11 +31,8 @@ def shrunk(
     full, downsample = levels[0].size, max(region.width / size.width, region.height / size.height)
     fine_enough = (i for i, each in enumerate(levels) if max(each.size) * downsample * _ROUNDING >= max(full))
     index = min(fine_enough, key=lambda i: levels[i].size.area)
-    level, across, down = (
-        levels[index],
-        levels[index].size.width / full.width,
-        levels[index].size.height / full.height,
-    )
+    level = levels[index]
+    across, down = level.size.width / full.width, level.size.height / full.height
     left, top, right, bottom = region.x * across, region.y * down, region.right * across, region.bottom * down
     step = downsample * max(level.size) / max(full)
     factor = min(max(1, int(step)), _LARGEST_FACTOR)

@@ -52,11 +52,8 @@ class UpscaledSlide(Slide):
             scan, mpp=options.mpp, srgb=options.srgb, fill_corrupt=options.fill_corrupt
         )
         self.provenance = made = plan(self._source, checkpoint, options)
-        self.path, self.stamps, self.needs_brightfield = (
-            scan.path,
-            scan.stamps,
-            checkpoint.card.kind.has_weights,
-        )
+        self.path, self.stamps = scan.path, scan.stamps
+        self.needs_brightfield = checkpoint.card.kind.has_weights
         self.scale, self.window = made.scale, Region(*made.region)
         self._wanted = _Wanted(
             checkpoint,

@@ -24,7 +24,9 @@ TILE_BYTES = 48 << 20
 """GPU memory to allow for each tile of a batch."""
 
 
-class Batch(NamedTuple):
+class Decided(NamedTuple):
+    """A batch: the indices of its tiles, and what was decided about them."""
+
     tiles: Sequence[int]
     decisions: Decisions
 
@@ -47,7 +49,7 @@ class Enlarged:
     area: Region
     canvas: Pixels
     tiles: Sequence[Region]
-    batches: Sequence[Batch]
+    batches: Sequence[Decided]
     bounds: Region
     """Of the whole output."""
 
@@ -71,12 +73,9 @@ class Tiler:
         """`in_float32` gives the upscaler that redoes a tile when reduced precision overflows."""
         self.upscaler, self._in_float32, self._glass = upscaler, in_float32, Glass(has_actions)
         self._device = device = upscaler.setup.device
-        # On a GPU a batch should be as large as memory allows.
-        self.batch = (
-            upscaler.cpu_batch
-            if device.type == "cpu"
-            else max(1, free_memory(device) // (STREAMS * TILE_BYTES))
-        )
+        self.batch = upscaler.cpu_batch
+        if device.type == "cuda":  # As large as memory allows.
+            self.batch = max(1, free_memory(device) // (STREAMS * TILE_BYTES))
 
     def upscale(self, image: Pixels) -> tuple[Pixels, list[TileRecord]]:
         """Enlarges a whole image that is in memory. The records are the lines of its action log."""
@@ -114,7 +113,7 @@ class Tiler:
                 self.batch = min(self.batch, at_once // 2)
 
     @torch.inference_mode()
-    def _paint(self, context: Tensor, extents: list[Size], at_once: int) -> tuple[Tensor, list[Batch]]:
+    def _paint(self, context: Tensor, extents: list[Size], at_once: int) -> tuple[Tensor, list[Decided]]:
         upscaler = self.upscaler
         step, side = upscaler.tile_input_px, upscaler.tile_output_px
         grid = windows(context[None], step + 2 * upscaler.margin, step)[0]
@@ -132,22 +131,18 @@ class Tiler:
 
     def _worked(
         self, crops: Tensor, chosen: list[int], extents: list[Size], bare: bool
-    ) -> Iterator[tuple[Tensor, Batch]]:
+    ) -> Iterator[tuple[Tensor, Decided]]:
         upscaler, sizes = self.upscaler, [extents[index] for index in chosen]
-        taken = (
-            crops
-            if len(chosen) == len(crops)
-            else crops.index_select(0, crops.new_tensor(chosen, dtype=torch.long))
-        )
+        indices = torch.tensor(chosen, device=crops.device)
+        taken = crops if len(chosen) == len(crops) else crops.index_select(0, indices)
         if bare:
-            yield interpolated(taken, upscaler.margin, upscaler.scale), Batch(chosen, self._glass)
+            yield interpolated(taken, upscaler.margin, upscaler.scale), Decided(chosen, self._glass)
             return
         try:
             pixels, decisions = upscaler.restore(taken, sizes)
         except FloatingPointError:
-            if (
-                len(chosen) > 1
-            ):  # Only the tile that overflowed may change, or it would matter who its neighbours are.
+            # Only the tile that overflowed may change, or it would matter who its neighbours are.
+            if len(chosen) > 1:
                 for index in chosen:
                     yield from self._worked(crops, [index], extents, bare)
                 return
@@ -155,4 +150,4 @@ class Tiler:
                 pixels, decisions = self._in_float32().restore(taken, sizes)
             except FloatingPointError:
                 raise ModelError("the model's weights give results that are not finite") from None
-        yield pixels, Batch(chosen, decisions)
+        yield pixels, Decided(chosen, decisions)

@@ -52,16 +52,16 @@ class Scanner:
         if self.noise:
             image = image + self.noise * torch.from_numpy(rng.standard_normal(image.shape, np.float32))
         pixels = image.clamp(0, 255).round().to(torch.uint8).permute(0, 2, 3, 1).contiguous()
-        strip, told = pixels.flatten(0, 1).numpy(), self.degradation
+        strip, loss = pixels.flatten(0, 1).numpy(), self.degradation
         if self.wavelet_db:
             coded = imagecodecs.jpeg2k_encode(strip, level=round(self.wavelet_db), reversible=False)
             strip = imagecodecs.jpeg2k_decode(coded)
-        elif told.quality < LOSSLESS or told.coding != "rgb":
+        elif loss.quality < LOSSLESS or loss.coding != "rgb":
             coded = imagecodecs.jpeg8_encode(
                 strip,
-                level=round(told.quality),
-                outcolorspace="RGB" if told.coding == "rgb" else "YCbCr",
-                subsampling="420" if told.coding == "subsampled" else "444",
+                level=round(loss.quality),
+                outcolorspace="RGB" if loss.coding == "rgb" else "YCbCr",
+                subsampling="420" if loss.coding == "subsampled" else "444",
             )
             strip = imagecodecs.jpeg8_decode(coded)
         return torch.from_numpy(strip).view(pixels.shape).permute(0, 3, 1, 2).float()

@@ -9,10 +9,10 @@ from wsisr.records import Pixels
 from wsisr.slides.failures import Refusal
 from wsisr.slides.regions import WHITE
 
-Model = Literal["rgb", "ycbcr", "cmyk", "grey", "inverted grey", "palette"]
+ColourModel = Literal["rgb", "ycbcr", "cmyk", "grey", "inverted grey", "palette"]
 Alpha = Literal["straight", "premultiplied"]
 
-COLOUR_SAMPLES: dict[Model, int] = {
+COLOUR_SAMPLES: dict[ColourModel, int] = {
     "rgb": 3,
     "ycbcr": 3,
     "cmyk": 4,
@@ -34,7 +34,7 @@ def check_type(dtype: "np.dtype[np.generic] | None") -> None:
 class PixelFormat:
     """What the numbers of a pixel mean. Alpha, if any, follows the colour."""
 
-    model: Model = "rgb"
+    model: ColourModel = "rgb"
     bits: int = 8
     alpha: Alpha | None = None
     palette: np.ndarray | None = None

@@ -12,12 +12,12 @@ from wsisr.records import Degradation, Pixels
 from wsisr.slides.failures import Refusal
 from wsisr.slides.files import File
 from wsisr.slides.readers import checks, jpeg, loss
-from wsisr.slides.readers.pixel_format import COLOUR_SAMPLES, Alpha, Model, PixelFormat, check_type
+from wsisr.slides.readers.pixel_format import COLOUR_SAMPLES, Alpha, ColourModel, PixelFormat, check_type
 from wsisr.slides.regions import WHITE
 
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _JPEG_2000 = (33003, 33004, 33005, 34712)
-_MODELS: dict[int, Model] = {
+_MODELS: dict[int, ColourModel] = {
     PHOTOMETRIC.MINISWHITE: "inverted grey",
     PHOTOMETRIC.MINISBLACK: "grey",
     PHOTOMETRIC.RGB: "rgb",
@@ -26,8 +26,8 @@ _MODELS: dict[int, Model] = {
     PHOTOMETRIC.YCBCR: "ycbcr",
 }
 _ALPHAS: dict[int, Alpha] = {EXTRASAMPLE.ASSOCALPHA: "premultiplied", EXTRASAMPLE.UNASSALPHA: "straight"}
-_RAW_TILE = Size(2048, 128)
-"""Uncompressed strips can be cut anywhere. A wide tile needs few reads, one for each row."""
+_RAW_CHUNK = Size(2048, 128)
+"""Uncompressed strips can be cut anywhere. A wide chunk needs few reads, one for each row."""
 
 
 def degradation(file: File, page: TiffPage) -> Degradation:
@@ -68,8 +68,8 @@ class TiffPixels:
             and (page.compression, page.predictor, page.fillorder) == (COMPRESSION.NONE, 1, 1)
             and page.bitspersample in (8, 16)
         )
-        large = self._piece.area > _RAW_TILE.area or self._piece.width > _RAW_TILE.width
-        self.source_chunk = _RAW_TILE if raw and large else self._piece
+        large = self._piece.area > _RAW_CHUNK.area or self._piece.width > _RAW_CHUNK.width
+        self.source_chunk = _RAW_CHUNK if raw and large else self._piece
         depth = max(3, len(pages) * page.samplesperpixel * self._stored.itemsize)
         checks.check_piece("a tile" if page.is_tiled else "a strip", self.source_chunk, depth)
         self._across = -(-self.size.width // self._piece.width)
@@ -78,12 +78,12 @@ class TiffPixels:
         self.pixel_format = self._described(len(pages), bits)
         self._decompress = page.decode
 
-    def decode(self, tile: Region) -> Pixels:
+    def decode(self, chunk: Region) -> Pixels:
         read = self._piece_of if self.source_chunk == self._piece else self._rows_of
-        planes = [read(spans, tile) for spans in self._planes]
+        planes = [read(spans, chunk) for spans in self._planes]
         present = [plane for plane in planes if plane is not None]
         if not present:
-            return np.broadcast_to(np.uint8(WHITE), (tile.height, tile.width, 3))
+            return np.broadcast_to(np.uint8(WHITE), (chunk.height, chunk.width, 3))
         if len(present) < len(planes):
             raise Refusal("one of its colour planes is missing")
         samples = present[0] if len(present) == 1 else np.concatenate(present, axis=2)
@@ -91,9 +91,9 @@ class TiffPixels:
             raise Refusal(f"it has {samples.shape[2]} samples a pixel")
         return self.pixel_format.to_rgb(samples)
 
-    def _piece_of(self, spans: np.ndarray, tile: Region) -> np.ndarray | None:
+    def _piece_of(self, spans: np.ndarray, chunk: Region) -> np.ndarray | None:
         page = self._page
-        index = tile.y // self._piece.height * self._across + tile.x // self._piece.width
+        index = chunk.y // self._piece.height * self._across + chunk.x // self._piece.width
         offset, count = spans[index].tolist()
         if not count:
             return None
@@ -107,16 +107,16 @@ class TiffPixels:
         samples = self._decompress(data, index)[0]
         return None if samples is None else samples[0]
 
-    def _rows_of(self, spans: np.ndarray, tile: Region) -> np.ndarray:
+    def _rows_of(self, spans: np.ndarray, chunk: Region) -> np.ndarray:
         step = self._interleaved * self._stored.itemsize
         rows = []
-        for y in range(tile.y, tile.bottom):
+        for y in range(chunk.y, chunk.bottom):
             offset, count = spans[y // self._piece.height].tolist()
-            start, length = (y % self._piece.height * self.size.width + tile.x) * step, tile.width * step
+            start, length = (y % self._piece.height * self.size.width + chunk.x) * step, chunk.width * step
             if 0 < count < start + length:
                 raise Refusal("its strip is cut short")
             rows.append(self._file.read(offset + start, length) if count else b"\xff" * length)
-        return np.frombuffer(b"".join(rows), self._stored).reshape(tile.height, tile.width, -1)
+        return np.frombuffer(b"".join(rows), self._stored).reshape(chunk.height, chunk.width, -1)
 
     def _described(self, pages: int, bits: int | None) -> PixelFormat:
         page = self._page
