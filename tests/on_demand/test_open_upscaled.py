@@ -1,5 +1,6 @@
 """`wsisr.open_upscaled`."""
 
+import copy
 import io
 import json
 import os
@@ -12,6 +13,7 @@ from unittest import mock
 
 import numpy as np
 import openslide
+import psutil
 import pytest
 from openslide.deepzoom import DeepZoomGenerator
 from PIL import Image
@@ -19,7 +21,7 @@ from PIL import Image
 import slide_files
 import wsisr
 from slide_files import PATIENT, SHARED, SRGB, distance, needs_shared
-from support import levels, log, png, tissue
+from support import levels, log, png, tissue, wait_for
 from wsisr.errors import ModelError, SlideError, UsageError
 from wsisr.geometry import Region
 from wsisr.on_demand import pyramid
@@ -219,6 +221,22 @@ def test_it_pickles_as_little_more_than_its_path_and_model(slide, monkeypatch):
         assert np.array_equal(whole(again), expected) and len(pickled) < 2000
 
 
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy])
+def test_a_copy_outlives_its_original(slide, copied):
+    with wsisr.open_upscaled(slide, "linear", fill_corrupt=True) as opened:
+        expected, other = whole(opened), copied(opened)
+    assert np.array_equal(whole(other), expected)
+
+
+def test_closing_lets_a_read_under_way_finish_and_then_releases_the_file(slide):
+    with wsisr.open_upscaled(slide, "linear") as opened:
+        expected, enlarge = whole(opened), Tiler.enlarge
+    opened = wsisr.open_upscaled(slide, "linear", fill_corrupt=True)
+    with mock.patch.object(Tiler, "enlarge", lambda *arguments: opened.close() or enlarge(*arguments)):
+        assert np.array_equal(whole(opened), expected)
+    wait_for(lambda: str(slide) not in [file.path for file in psutil.Process().open_files()], 20)
+
+
 def test_only_what_is_read_is_computed_and_only_once(slide, computed):
     with wsisr.open_upscaled(slide) as opened, ThreadPoolExecutor(8) as pool:
         read(opened, Region(300, 300, 10, 10))
@@ -267,7 +285,7 @@ assert (pixels[..., :3] == numpy.load("expected.npy")).all()
 class TestBadInput:
     def test_opening_says_what_upscale_would(self, slide):
         for error, said, path, options in (
-            (SlideError, "no such file", slide.with_name("none.svs"), {}),
+            (openslide.OpenSlideError, "no such file", slide.with_name("none.svs"), {}),
             (ModelError, "rcnn-large", slide, {"model": "esrgan"}),
             (UsageError, "2, 4, 8", slide, {"scale": 3}),
             (SlideError, "700×500", slide, {"region": (0, 0, 701, 1)}),
@@ -304,8 +322,11 @@ class TestBadInput:
 
     def test_a_closed_or_changed_slide_gives_no_pixels(self, slide):
         with wsisr.open_upscaled(slide, "linear") as opened:
+            pickled = pickle.dumps(opened)
             slide_files.svs(slide.with_name("other"), tissue(700, 500, seed=1)).replace(slide)
             with pytest.raises(SlideError, match="changed"):
                 whole(opened)
         with pytest.raises(SlideError, match="closed"):
             whole(opened)
+        with pytest.raises(SlideError, match="changed"):
+            pickle.loads(pickled)

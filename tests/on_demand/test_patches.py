@@ -65,7 +65,7 @@ def test_many_slides_follow_each_other_and_few_stay_open(tmp_path):
 
 def test_given_coordinates_keep_their_order_and_are_white_past_the_edge(slide, tmp_path):
     other = png(tmp_path / "other.png", tissue(90, 80))
-    corners = [np.array([[900.0, 3], [-10, 990]]), [], [(5, 6)]]
+    corners = [np.array([[900.0, 3], [-10, 990]]), [], zip([5], [6], strict=True)]
     first, edge, last = wsisr.UpscaledPatches([slide, slide, other], 32, coordinates=corners)
     assert np.array_equal(first.pixels, pixels_of(slide, Region(900, 3, 32, 32)))
     assert np.array_equal(edge.pixels[:10, 10:], pixels_of(slide, Region(0, 990, 22, 10)))
@@ -124,7 +124,7 @@ def test_a_loader_without_workers_takes_a_batch_at_once(slide):
         ({"coordinates": [(0, 0), (1400, 5)]}, "1400,5 lies outside its 1400×1000"),
         ({"coordinates": [(0.5, 0)]}, "whole pixels"),
         ({"coordinates": [(np.nan, 0)]}, "whole pixels"),
-        ({"coordinates": [1, 2]}, "pairs of x and y"),
+        ({"coordinates": [1, 2]}, "a list of x and y"),
     ],
 )
 def test_a_mistake_is_named_at_once(slide, options, said):

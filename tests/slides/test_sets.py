@@ -102,6 +102,13 @@ def test_two_dicom_series_in_a_folder_are_two_scans(tmp_path):
     assert info_of(tmp_path, scan=2).size == (192, 64)
 
 
+def test_a_folder_of_slides_is_not_taken_for_the_one_that_is_dicom(tmp_path):
+    files.dicom(tmp_path / "a.dcm", PIXELS), files.svs(tmp_path / "b.svs", PIXELS)
+    with pytest.raises(SlideError, match=r"several slides, such as b\.svs"):
+        open_slide(tmp_path)
+    assert info_of(tmp_path / "a.dcm").format == "DICOM"
+
+
 def test_dicom_stacks_and_lone_labels_are_refused(tmp_path):
     with pytest.raises(SlideError, match="label picture"):
         open_slide(files.dicom(tmp_path / "a.dcm", PIXELS, flavour="LABEL"))

@@ -151,6 +151,12 @@ def test_a_damaged_tile_fails_with_its_position(path, compression, damage, capfd
     assert capfd.readouterr().err == ""
 
 
+def test_a_closed_file_is_not_taken_for_corrupt_tiles_and_filled(path):
+    (slide := open_slide(files.tiff(path, PIXELS))).close()
+    with pytest.raises(SlideError, match="closed"):
+        slide.read_filling(slide.bounds)
+
+
 def test_tissue_that_really_is_mid_grey_is_not_taken_for_a_cut_jpeg(path):
     grey = np.full((64, 64, 3), 128, np.uint8)
     assert np.array_equal(read_all(files.tiff(path, grey, compression="jpeg")), grey)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
 from types import MappingProxyType
@@ -20,6 +20,7 @@ from wsisr.on_demand.pyramid import Pyramid
 from wsisr.options import converted, whole
 from wsisr.records import SIGNATURE
 from wsisr.slides import open_slide
+from wsisr.slides.pyramid import level_sizes
 from wsisr.upscaled.options import PixelOptions
 from wsisr.upscaled.slide import UpscaledSlide
 
@@ -28,7 +29,7 @@ LARGEST_READ = 1 << 30
 
 
 class ReadError(SlideError, openslide.OpenSlideError):
-    """A read that failed, for programs that catch wsisr's errors and for those that catch OpenSlide's."""
+    """For programs that catch wsisr's errors, and for those that catch OpenSlide's."""
 
 
 def open_upscaled(
@@ -52,11 +53,10 @@ def open_upscaled(
     """Opens a slide as `wsisr.upscale` would write it, and computes only the parts that are read."""
     options = PixelOptions.among(locals())
     checkpoint = read_checkpoint(options.model)
-    with ExitStack() as unless_it_opens:
-        source = unless_it_opens.enter_context(open_slide(path, scan=options.scan))
-        slide = UpscaledOpenSlide(UpscaledSlide(source, checkpoint, options))
-        unless_it_opens.pop_all()
-    return slide
+    try:
+        return UpscaledOpenSlide(UpscaledSlide(open_slide(path, scan=options.scan), checkpoint, options))
+    except SlideError as error:
+        raise ReadError(str(error)) from error
 
 
 class UpscaledOpenSlide(openslide.AbstractSlide):
@@ -64,12 +64,15 @@ class UpscaledOpenSlide(openslide.AbstractSlide):
 
     def __init__(self, slide: UpscaledSlide) -> None:
         super().__init__()
-        self._slide, self._pyramid, self._profile = slide, Pyramid(slide), slide.info.icc
-        self._closed = False
+        self._slide, self._sizes, self._profile = slide, level_sizes(slide.info.size), slide.info.icc
+        self._pyramid: Pyramid | None = Pyramid(slide)
         self._properties = MappingProxyType(self._described())
 
     def __reduce__(self) -> tuple[type[UpscaledOpenSlide], tuple[UpscaledSlide]]:
         return type(self), (self._slide,)
+
+    def __copy__(self) -> UpscaledOpenSlide:
+        return deepcopy(self)
 
     def __repr__(self) -> str:
         made = self._slide.provenance
@@ -81,11 +84,11 @@ class UpscaledOpenSlide(openslide.AbstractSlide):
 
     @property
     def level_count(self) -> int:
-        return len(self._pyramid.sizes)
+        return len(self._sizes)
 
     @property
     def level_dimensions(self) -> tuple[tuple[int, int], ...]:
-        return tuple((size.width, size.height) for size in self._pyramid.sizes)
+        return tuple((size.width, size.height) for size in self._sizes)
 
     @property
     def level_downsamples(self) -> tuple[float, ...]:
@@ -121,24 +124,24 @@ class UpscaledOpenSlide(openslide.AbstractSlide):
         """The slide keeps to its own."""
 
     def close(self) -> None:
-        self._closed = True
-        self._pyramid.close()
+        """Reads that are under way still finish."""
+        self._pyramid = None
 
     def _read(self, location: tuple[int, int], level: int, size: tuple[int, int]) -> Image.Image:
         path = self._slide.path
         x, y = converted("location", location, _pair, "x and y in whole pixels")
         width, height = converted("size", size, _pair, "a width and a height in whole pixels")
-        if self._closed:
+        if (pyramid := self._pyramid) is None:
             raise UsageError(f"{path}: the slide is closed")
         if (level := converted("level", level, whole, "a whole number")) not in range(self.level_count):
             raise UsageError(f"{path}: there is no level {level}; the levels are 0 to {self.level_count - 1}")
         if min(width, height) < 0 or max(width, height, width * height) > LARGEST_READ:
             raise UsageError(f"{path}: cannot read {width}×{height} pixels; a read is 0 to {LARGEST_READ:,}")
         region = Region(x >> level, y >> level, width, height)
-        inside = region.clipped(Region.of(self._pyramid.sizes[level]))
+        inside = region.clipped(Region.of(self._sizes[level]))
         if not inside.area:
             return Image.new("RGBA", region.size)
-        shown = Image.fromarray(self._pyramid.read(inside, level))
+        shown = Image.fromarray(pyramid.read(inside, level))
         shown.putalpha(255)
         if inside == region:
             return shown
@@ -149,7 +152,7 @@ class UpscaledOpenSlide(openslide.AbstractSlide):
     def _described(self) -> dict[str, str]:
         info = self._slide.info
         facts: dict[str, object] = {"vendor": SIGNATURE, "level-count": self.level_count}
-        for level, size in enumerate(self._pyramid.sizes):
+        for level, size in enumerate(self._sizes):
             of_level = {"width": size.width, "height": size.height, "downsample": 1 << level}
             of_level |= {"tile-width": info.source_chunk.width, "tile-height": info.source_chunk.height}
             facts |= {f"level[{level}].{name}": value for name, value in of_level.items()}

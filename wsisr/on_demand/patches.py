@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike
 from torch.utils.data import Dataset, get_worker_info
 
 from wsisr.caching import Cache
-from wsisr.errors import SlideError, UsageError
+from wsisr.errors import UsageError
 from wsisr.geometry import Region
 from wsisr.models.checkpoint import read_checkpoint
 from wsisr.on_demand.places import LARGEST_PATCH, given_corners, grid_corners
@@ -81,15 +82,14 @@ class UpscaledPatches(Dataset[UpscaledPatch]):
         if coordinates is not None and stride is not None:
             raise UsageError("give coordinates or a stride, not both")
         self.slides, given = _paired(slides, coordinates)
-        self._paths = [Path(name).absolute() for name in self.slides]
         self._checkpoint = read_checkpoint(self._options.model)
         self._open: Cache[int, Pyramid] = Cache(OPEN_SLIDES)
         self._tiles = tile_cache(self._checkpoint.card.settings.tile_output_px)
-        self._fingerprints, self._corners = [], []
-        for path, listed in zip(self._paths, given, strict=True):
+        self._reopen, self._corners = [], []
+        for path, listed in zip(self.slides, given, strict=True):
             with open_slide(path, scan=self._options.scan) as source:
                 slide = UpscaledSlide(source, self._checkpoint, self._options)
-                self._fingerprints.append(source.info.fingerprint)
+                self._reopen.append(source.reopen)
                 self._corners.append(
                     grid_corners(slide, self.size, step, share)
                     if coordinates is None
@@ -122,7 +122,7 @@ class UpscaledPatches(Dataset[UpscaledPatch]):
             yield under_way.popleft()()
 
     def _begin(self, index: int) -> Callable[[], UpscaledPatch]:
-        if not -len(self) <= (index := int(index)) < len(self):
+        if not -len(self) <= (index := operator.index(index)) < len(self):
             raise IndexError(f"there is no patch {index} among {len(self)}")
         number = int(self._ends.searchsorted(index % len(self), "right"))
         x, y = self._corners[number][index % len(self) - self._ends[number]].tolist()
@@ -142,10 +142,7 @@ class UpscaledPatches(Dataset[UpscaledPatch]):
         return patch
 
     def _opened(self, number: int) -> Pyramid:
-        """It closes when the last reader lets go of it."""
-        source = open_slide(self._paths[number], scan=self._options.scan)
-        if source.info.fingerprint != self._fingerprints[number]:
-            raise SlideError(f"{source.path} has changed since its patches were chosen")
+        source = self._reopen[number]()
         return Pyramid(UpscaledSlide(source, self._checkpoint, self._options), self._tiles)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -36,9 +38,11 @@ def grid_corners(slide: UpscaledSlide, size: int, stride: int, tissue: float) ->
 
 def given_corners(slide: UpscaledSlide, size: int, coordinates: ArrayLike) -> Corners:
     """A patch may reach over the slide's edge, but one that misses the slide is a mistake."""
-    wrong = UsageError(f"{slide.path}: coordinates must be pairs of x and y, in whole pixels")
+    wrong = UsageError(f"{slide.path}: each slide's coordinates must be a list of x and y, in whole pixels")
     try:
-        corners = np.asarray(coordinates, np.float64)
+        corners = np.asarray(
+            list(coordinates) if isinstance(coordinates, Iterator) else coordinates, np.float64
+        )
     except (TypeError, ValueError) as error:
         raise wrong from error
     if corners.size and (corners.shape[1:] != (2,) or (corners != corners.round()).any()):

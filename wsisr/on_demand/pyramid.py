@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from functools import partial, reduce
@@ -43,6 +44,8 @@ class Pyramid:
         """Several slides can share one `cache`, and so its bound."""
         self.slide, self.sizes = slide, level_sizes(slide.info.size)
         self._cache, self._own = cache or tile_cache(slide.info.source_chunk.width), object()
+        # The slide is closed when the last reader lets go of this, and so never in the middle of a read.
+        weakref.finalize(self, slide.close).atexit = False
 
     def read(self, region: Region, level: int = 0) -> Pixels:
         """A region inside a level, in its pixels."""
@@ -56,10 +59,6 @@ class Pyramid:
         wanted, threads = region.scaled(1 << level), _threads.get()
         work = [threads.submit(self._paste, run, level, wanted, pixels) for run in self._runs(wanted)]
         return partial(_awaited, work, pixels)
-
-    def close(self) -> None:
-        self._cache.clear()
-        self.slide.close()
 
     def _runs(self, region: Region) -> Iterator[list[Region]]:
         for _, tiles in groupby(self.slide.tiles(region), key=lambda tile: tile.y):

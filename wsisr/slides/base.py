@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -124,5 +125,6 @@ class Slide(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[Callable[[], Slide], tuple[()]]:
-        return self.reopen, ()
+    def __reduce__(self) -> tuple[object, ...]:
+        # As an argument, so that a deep copy reopens the slides within it too.
+        return operator.call, (self.reopen,)

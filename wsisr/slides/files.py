@@ -1,5 +1,6 @@
 """A slide's files: reading them from many threads, fingerprinting them, noticing when they change."""
 
+import errno
 import hashlib
 import os
 import weakref
@@ -24,6 +25,8 @@ class File:
         self.close = weakref.finalize(self, self._stream.close)
 
     def read(self, offset: int, count: int) -> bytes:
+        if self._stream.closed:  # As the system's error, which is never taken for a corrupt tile.
+            raise OSError(errno.EBADF, "the slide is closed")
         data = os.pread(self._stream.fileno(), count, offset) if offset + count <= self.size else b""
         if len(data) != count:
             raise Refusal("the file is cut short")

@@ -48,6 +48,8 @@ _NO_READER = {
     ".jpx": "JPEG 2000 outside a TIFF",
 }
 SCAN_ENDINGS = _SLIDE_ENDINGS | _VENDOR_ENDINGS | set(_NO_READER)
+SCANNERS_ENDINGS = SCAN_ENDINGS - TIFF_ENDINGS - {".dcm", ".dicom"}
+"""Of files that are slides in their own right, and no part of a DICOM series or its previews."""
 
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PICTURE_MAGIC = re.compile(

@@ -20,7 +20,15 @@ def open_slide(path: str | os.PathLike[str], *, scan: int | None = None) -> Slid
         raise
     except Exception as error:  # A parser that meets a damaged header can raise anything.
         raise slide_error(path, error) from error
-    slide.reopen = partial(open_slide, path.absolute(), scan=scan)
+    slide.reopen = partial(_reopened, path.absolute(), scan, slide.info.fingerprint)
+    return slide
+
+
+def _reopened(path: Path, scan: int | None, fingerprint: str) -> Slide:
+    slide = open_slide(path, scan=scan)
+    if slide.info.fingerprint != fingerprint:
+        slide.close()
+        raise slide_error(path, Refusal("it has changed since it was first opened"))
     return slide
 
 

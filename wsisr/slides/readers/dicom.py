@@ -66,6 +66,8 @@ def open_dicom(path: Path, scan: int | None) -> Slide:
         found = list(read_folder(path).values())
         if not found:
             raise Refusal("a folder, but not an OME-Zarr or DICOM slide")
+        if others := [file.name for file in path.iterdir() if file.suffix.lower() in kinds.SCANNERS_ENDINGS]:
+            raise Refusal(f"a folder of several slides, such as {min(others)}; name one of them")
     else:
         named = read_instance(path)
         found = [read_folder(path.parent).get(named.series, [])]
