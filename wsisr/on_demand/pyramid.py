@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from functools import partial, reduce
 from itertools import groupby
 from typing import NamedTuple
@@ -25,8 +24,6 @@ RUN = 8
 """Tiles side by side that one thread computes together."""
 
 _threads = PerProcess(model_threads)
-_spare_thread = PerProcess(lambda: (threading.Lock(), model_threads(1)))
-"""For one tile after another. A pool's threads would take turns, and each begin with a cold cache."""
 
 
 class TileKey(NamedTuple):
@@ -52,21 +49,14 @@ class Pyramid:
 
     def read(self, region: Region, level: int = 0) -> Pixels:
         """A region inside a level, in its pixels."""
-        in_use, thread = _spare_thread.get()
-        one_tile = not level and len(self.slide.tiles(region)) == 1
-        if not (one_tile and in_use.acquire(blocking=False)):
-            return self.begin(region, level)()
-        try:
-            return self.begin(region, level, thread)()
-        finally:
-            in_use.release()
+        return self.begin(region, level)()
 
-    def begin(self, region: Region, level: int = 0, threads: Executor | None = None) -> Callable[[], Pixels]:
-        """Sets threads to work on a `read`, and returns the function that waits for it."""
+    def begin(self, region: Region, level: int = 0) -> Callable[[], Pixels]:
+        """Sets the threads to work on a `read`, and returns the function that waits for it."""
         pixels = np.empty((region.height, region.width, 3), np.uint8)
         if 1 << level >= self.slide.scale:  # That needs no model, so no thread need import torch.
             return partial(self._from_source, region, level, pixels)
-        wanted, threads = region.scaled(1 << level), threads or _threads.get()
+        wanted, threads = region.scaled(1 << level), _threads.get()
         work = [threads.submit(self._paste, run, level, wanted, pixels) for run in self._runs(wanted)]
         return partial(_awaited, work, pixels)
 
