@@ -14,6 +14,7 @@ _HOMES = {
     "evaluate": "evaluation.scoring",
     "explain": "evidence.tile.explain",
     "load_model": "upscaled.model",
+    "measure": "upscaled.measure",
     "open_slide": "slides",
     "open_upscaled": "on_demand.adapter",
     "replay": "evidence.tile.replay",
@@ -30,6 +31,7 @@ __all__ = [
     "evaluate",
     "explain",
     "load_model",
+    "measure",
     "open_slide",
     "open_upscaled",
     "replay",
@@ -51,6 +53,7 @@ if TYPE_CHECKING:
     from wsisr.on_demand.patches import UpscaledPatches
     from wsisr.slides import open_slide
     from wsisr.training.train import train
+    from wsisr.upscaled.measure import measure
     from wsisr.upscaled.model import load_model
 
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from wsisr.geometry import Region
-from wsisr.records import Coding, Degradation
+from wsisr.records import Coding, Degradation, Measures
 from wsisr.version import __version__
 
 OUTPUT_FORMAT = 1
 NOTICE = "Computed by super-resolution, not scanned. For research use only."
 
-_NO_REASON_TO_REDO = ("wsisr", "format", "notice", "scan", "device", "arithmetic")
+_NO_REASON_TO_REDO = ("wsisr", "format", "notice", "scan", "measures", "device", "arithmetic")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Provenance:
     """In input pixels."""
     mpp: tuple[float, float] | None
     """Of the output."""
-    blur: float
+    blur: float | None
+    """None until it is measured."""
     source_quality: float
     source_coding: Coding
     patches: int | None
@@ -40,7 +41,8 @@ class Provenance:
     precision: str
     srgb: bool
     fill_corrupt: bool
-    # What ran, which is known once the model is loaded.
+    # What is known once the scan is measured and the model is loaded.
+    measures: Measures | None = None
     device: str | None = None
     arithmetic: str | None = None
     # How it is stored, if it is.
@@ -59,7 +61,13 @@ class Provenance:
 
     @property
     def degradation(self) -> Degradation:
-        return Degradation(self.blur, self.source_quality, self.source_coding)
+        """As the model is told it."""
+        return self.measures or Degradation(self.blur or 0.0, self.source_quality, self.source_coding)
+
+    @property
+    def stated_blur(self) -> float | None:
+        """None if it is left to be measured."""
+        return None if self.measures and not self.measures.blur_given else self.blur
 
     def in_source(self, region: Region) -> Region:
         """The source's pixels that a region of the output enlarges."""
@@ -70,7 +78,7 @@ class Provenance:
 
     def differences(self, wanted: Provenance) -> list[str]:
         """What makes this output other than the one wanted."""
-        ours, theirs = asdict(self), asdict(wanted)
+        ours, theirs = (vars(each) | {"blur": _blur(each)} for each in (self, wanted))
         names = [name for name in ours if ours[name] != theirs[name]]
         if "model" in names and "model_sha256" in names:
             names.remove("model_sha256")
@@ -82,6 +90,10 @@ class Provenance:
             for name in names
             if name not in _NO_REASON_TO_REDO
         ]
+
+
+def _blur(made: Provenance) -> float | str:
+    return "as measured" if made.stated_blur is None else made.stated_blur
 
 
 def _shown(value: object) -> str:

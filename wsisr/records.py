@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, get_args
 
 from wsisr.geometry import Region
@@ -18,6 +19,8 @@ Coding = Literal["rgb", "ycbcr", "subsampled"]
 """How a lossy file holds colour: as R, G and B; as luma and full chroma; or with chroma subsampled."""
 
 LOSSLESS = 100.0
+WORST_QUALITY = 25.0
+"""The models treat any lower JPEG quality as this."""
 WAVELET_QUALITY = 85.0
 """The JPEG quality that stands for lossy codecs with no JPEG quantisation table (JPEG 2000, WebP)."""
 
@@ -25,6 +28,10 @@ PLAUSIBLE_MPP = (0.05, 50.0)
 LIGHT_MPP = 0.2
 BEYOND_LIGHT = (
     f"pixels under {LIGHT_MPP} µm are finer than light can resolve: they show no further real detail"
+)
+
+OLDER_WEIGHTS = (
+    "outputs that the weights of wsisr 0.1.0 made are skipped; --update redoes them with better ones"
 )
 
 SIGNATURE = "wsisr"
@@ -36,13 +43,33 @@ PARTIAL_SUFFIX = ".wsisr-partial"
 
 @dataclass(frozen=True)
 class Degradation:
-    """What an input went through, as the models are told it."""
+    """What a file, or its user, says that an input went through."""
 
     blur: float = 0.0
     """Gaussian σ in input pixels."""
     quality: float = LOSSLESS
     """The libjpeg quality whose first quantisation table is nearest to the file's."""
     coding: Coding = "rgb"
+
+
+@dataclass(frozen=True)
+class Measures(Degradation):
+    """What an input's pixels show of that. Lengths are in input pixels, and noise is σ in grey levels."""
+
+    noise: float = 0.0
+    colour_noise: float = 0.0
+    sharpening: float = 0.0
+    """The amount of an unsharp mask of σ 1 that does as much."""
+    softness: float = 0.6
+    """The σ of its crispest edges. `blur` is the part of this that a finer scan would not have."""
+    evidence: float = 1.0
+    """From 0, with no tissue to measure, to 1."""
+    blur_given: bool = False
+    """Whether the user stated `blur`. It is then all that is undone, whatever the `sharpening`."""
+
+    def told(self, blur: float | None) -> Measures:
+        """With the blur that the user stated, if any."""
+        return self if blur is None else replace(self, blur=blur, blur_given=True)
 
 
 class PixelSize(NamedTuple):
@@ -109,6 +136,12 @@ class TileRecord(TypedDict):
     change: NotRequired[float]
     patches: NotRequired[list[PatchRecord]]
     filled: NotRequired[bool]
+
+
+def jpeg_loss(quality: float) -> float:
+    """From 0 (lossless) through 1 (quality 50): the root of libjpeg's multiplier for its tables."""
+    quality = min(max(quality, WORST_QUALITY), LOSSLESS)
+    return math.sqrt(2 - quality / 50 if quality >= 50 else 50 / quality)
 
 
 def blank_record(place: Region, stop: Stop) -> TileRecord:

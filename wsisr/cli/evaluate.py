@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import sys
-from itertools import product
+from itertools import groupby, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,10 @@ from wsisr.records import DEFAULT_PROTOCOL
 if TYPE_CHECKING:
     from wsisr.evaluation.scoring import Score
 
-PROTOCOLS = "bicubic, blur, scanner; blur-0.6 to blur-1.4, salt, pepper, gaussian-noise. Repeatable."
+PROTOCOLS = (
+    "scanner, resaved, noisy, sharpened, bicubic, blur; blur-0.6 to blur-1.4, salt, pepper, gaussian-noise. "
+    "Repeatable."
+)
 
 
 @click.command("eval")
@@ -28,7 +31,14 @@ PROTOCOLS = "bicubic, blur, scanner; blur-0.6 to blur-1.4, salt, pepper, gaussia
     "--model", "models", multiple=True, default=[DEFAULT_MODEL], help="A model or checkpoint. Repeatable."
 )
 @click.option("--protocol", "protocols", multiple=True, default=[DEFAULT_PROTOCOL], help=PROTOCOLS)
-@click.option("--scale", "scales", multiple=True, type=options.SCALE, default=[2], help="Repeatable.")
+@click.option(
+    "--scale",
+    "scales",
+    multiple=True,
+    type=options.SCALE,
+    help="Repeatable.  [default: 2, or those of aligned pairs]",
+)
+@click.option("--true-blur", is_flag=True, help="As the papers score: tell the blur, and compress no output.")
 @click.option("--metric", "metrics", multiple=True, help="Measure only this and PSNR. Repeatable.")
 @click.option("--full", is_flag=True, help="Also score each RCNN in full mode, fed every intermediate scan.")
 @click.option(
@@ -56,9 +66,9 @@ def evaluate(
     if sheet and sheet.exists() and not overwrite:
         raise OutputError(f"{sheet} exists; --overwrite replaces it")
     everything: list[Score] = []
-    for scale, protocol in product(scales, protocols):
+    for scale, protocol in product(scales or [None], protocols):
         with terminal.progress_bar() as bar:
-            task = bar.add_task(f"×{scale} {protocol}", total=None, note="")
+            task = bar.add_task(f"×{scale} {protocol}" if scale else protocol, total=None, note="")
             scores = wsisr.evaluate(
                 protocol=protocol,
                 scale=scale,
@@ -67,7 +77,8 @@ def evaluate(
                 **arguments,
             )
         everything += scores
-        (_print_json if as_json else _print_table)(scores)
+        for _, alike in groupby(scores, lambda score: score.scale):
+            (_print_json if as_json else _print_table)(list(alike))
     if sheet:
         with naming(sheet, OutputError):
             _write_csv(sheet, everything)
@@ -81,6 +92,8 @@ def _print_json(scores: list[Score]) -> None:
             "protocol": score.protocol,
             "scale": score.scale,
             "images": len(score.images),
+            "simulated": score.simulated,
+            "true_blur": score.true_blur,
         }
         tests = {"intervals": score.intervals, "p_bicubic": score.p_bicubic, "p_linear": score.p_linear}
         terminal.result_json(head | score.means | tests)
@@ -88,7 +101,8 @@ def _print_json(scores: list[Score]) -> None:
 
 def _print_table(scores: list[Score]) -> None:
     first = scores[0]
-    kind = "real scans" if first.protocol == "scans" else f"simulated degradation, protocol {first.protocol}"
+    kind = f"Simulated degradation, protocol {first.protocol}" if first.simulated else "Real scans"
+    way = "with no output compression" if first.true_blur else "as written with default options"
     rows = [[f"×{first.scale}, n = {len(first.images)}", *(score.method for score in scores)]]
     for metric in first.means:
         digits = 2 if metric in ("psnr", "gain", "snr", "nqm", "wsnr", "rmse") else 4
@@ -103,8 +117,12 @@ def _print_table(scores: list[Score]) -> None:
             ("linear", [s.p_linear for s in scores]),
         ):
             rows.append([f"  p against {name}", *(f"{test['psnr']:.2g}" if test else "" for test in tests)])
-    terminal.result(kind.capitalize())
+    terminal.result(f"{kind}, {'with the true blur and ' * (first.true_blur and first.simulated)}{way}")
     terminal.table(rows)
+    if first.simulated:
+        terminal.result(
+            "This scores only a simulation. The gain on real scans needs finer scans of the same tissue."
+        )
     terminal.result("")
 
 

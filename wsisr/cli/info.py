@@ -11,28 +11,31 @@ import click
 import wsisr
 from wsisr.cli import options, terminal
 from wsisr.errors import OutputError
-from wsisr.records import Degradation
 
 
 @click.command()
 @click.argument("source", type=options.PATH, metavar="INPUT")
+@click.option("--measure", is_flag=True, help="Also measure noise, compression, sharpening and softness.")
 @options.scan
 @options.as_json
-def info(source: Path, scan: int | None, as_json: bool) -> None:
+def info(source: Path, measure: bool, scan: int | None, as_json: bool) -> None:
     """Describe a slide as wsisr reads it, and an output by how it was made."""
+    from wsisr.measuring.words import compression, described
     from wsisr.writing.finished import read_provenance
 
     with wsisr.open_slide(source, scan=scan) as slide:
-        found = slide.info
-    made, loss = {}, found.degradation
+        found, measures = slide.info, wsisr.measure(slide) if measure else None
+    made = None
     with suppress(OutputError):
-        made = asdict(read_provenance(source))
+        made = read_provenance(source)
     if as_json:
         facts = {**asdict(found), **found.size._asdict(), "icc": found.icc is not None}
         facts["tile"] = facts.pop("source_chunk")
-        terminal.result_json({"input": str(source), **facts, "provenance": made or None})
+        facts |= {"measures": asdict(measures)} if measures else {}
+        terminal.result_json({"input": str(source), **facts, "provenance": made and asdict(made)})
         return
-    coding = {"rgb": "RGB", "ycbcr": "full chroma", "subsampled": "subsampled chroma"}[loss.coding]
+    settings = {**vars(made), "measures": None} if made else {}
+    used = described(made.measures) if made and made.measures else []
     terminal.table(
         [
             ("format", found.format),
@@ -40,14 +43,13 @@ def info(source: Path, scan: int | None, as_json: bool) -> None:
             ("pixel size", found.mpp or "unknown"),
             ("objective", f"{found.objective_power:g}×" if found.objective_power else "unknown"),
             ("tiles", found.source_chunk),
-            (
-                "compression",
-                "lossless" if loss == Degradation() else f"like JPEG quality {loss.quality:g}, {coding}",
-            ),
+            ("compression", compression(found.degradation)),
             ("bounds offset", "{},{}".format(*found.offset)),
             ("ICC profile", f"{len(found.icc):,} bytes" if found.icc else "none"),
             ("fingerprint", found.fingerprint),
-            *((f"made with: {name}", value) for name, value in made.items() if value is not None),
+            *((f"made with: {name}", value) for name, value in settings.items() if value is not None),
+            *((f"its scan's {each.name}", each.value) for each in used),
+            *((f"measured {each.name}", each.value) for each in (described(measures) if measures else ())),
         ]
     )
     for notice in found.notices:

@@ -27,7 +27,5 @@ from wsisr.cli import options, terminal
 def report(page: Path, **arguments: Any) -> None:
     """Write one offline page on a finished OUTPUT: where the model worked, and what it changed."""
     found = wsisr.report(page=page, **arguments)
-    terminal.result(
-        f"{page}: degraded again, the output agrees with the scan to {found.output.psnr:.1f} dB "
-        f"(bicubic: {found.bicubic.psnr:.1f} dB)"
-    )
+    signs = [f"{sign.name.lower()} {sign.output:.2f} (bicubic: {sign.bicubic:.2f})" for sign in found.signs]
+    terminal.result(f"{page}: {'; '.join(signs) or 'too little to judge by'}")

@@ -45,8 +45,11 @@ def train(**arguments: Any) -> None:
                 )
 
         trained = wsisr.train(**arguments, notify=terminal.say, report=report)
+    baselines = {"linear": trained.linear} | ({"the start": trained.start} if trained.start else {})
     rows = [
-        (name, f"{gain:+.2f}", f"{gain - trained.linear[name]:+.2f}") for name, gain in trained.gains.items()
+        (name, f"{gain:+.2f}", *(f"{gain - each[name]:+.2f}" for each in baselines.values()))
+        for name, gain in trained.gains.items()
     ]
-    terminal.table([("validation", "dB over bicubic", "dB over linear"), *rows])
+    terminal.table([("held out", "dB over bicubic", *(f"dB over {name}" for name in baselines)), *rows])
+    terminal.result(trained.verdict)
     terminal.result(f"{trained.output}: {trained.steps} steps in {trained.seconds / 60:.1f} minutes")

@@ -16,7 +16,7 @@ import click
 import wsisr
 from wsisr.cli import options, results, terminal
 from wsisr.models.registry import SHIPPED
-from wsisr.records import BEYOND_LIGHT
+from wsisr.records import BEYOND_LIGHT, OLDER_WEIGHTS
 from wsisr.upscaled.options import PRECISIONS, PixelOptions
 from wsisr.writing.formats.registry import DEFAULT_FORMAT, FORMATS
 from wsisr.writing.options import COMPRESSIONS, WriteOptions
@@ -33,9 +33,7 @@ from wsisr.writing.options import COMPRESSIONS, WriteOptions
     "--target-mpp", type=float, help="Pick the scale that gives this many µm per pixel, within 10%."
 )
 @click.option("--region", type=options.Numbers("X,Y,W,H"), help="In input pixels, from the slide's bounds.")
-@click.option(
-    "--blur", type=float, help="The scan's Gaussian σ in input pixels.  [default: the model's, 0.25]"
-)
+@click.option("--blur", type=float, help="The Gaussian σ to undo, in input pixels.  [default: as measured]")
 @options.mpp
 @options.scan
 @options.patches
@@ -55,7 +53,9 @@ from wsisr.writing.options import COMPRESSIONS, WriteOptions
     "--fill-corrupt", is_flag=True, help="Make corrupt tiles white and list them, instead of failing."
 )
 @options.overwrite
-@click.option("--update", is_flag=True, help="Replace only outputs that were made with other settings.")
+@click.option(
+    "--update", is_flag=True, help="Replace only outputs that were made with other settings or weights."
+)
 @click.option("--force", is_flag=True, help="Run a model of real pairs at a pixel size that it never saw.")
 @click.option("--dry-run", is_flag=True, help="List outputs, sizes and disk needed; write nothing.")
 @click.option(
@@ -76,7 +76,7 @@ def upscale(inputs: tuple[str, ...], as_json: bool, quiet: bool, **arguments: An
     """
     notify = (lambda _: None) if quiet else terminal.say
     counts: Counter[str] = Counter()
-    needed, said_light = 0, False
+    needed, said = 0, set[str]()
     with terminal.progress_bar(not quiet) as progress:
         bars, slides = results.Bars(progress), progress.add_task("Slides", note="", visible=False)
         batch = wsisr.upscale_batch(
@@ -93,9 +93,9 @@ def upscale(inputs: tuple[str, ...], as_json: bool, quiet: bool, **arguments: An
                 counts[result.status] += 1
                 needed += result.bytes_needed or 0
                 for notice in result.notices:
-                    if notice != BEYOND_LIGHT or not said_light:
+                    if notice not in said:
                         notify(f"Note: {result.input}: {notice}")
-                said_light |= BEYOND_LIGHT in result.notices
+                said |= {BEYOND_LIGHT, OLDER_WEIGHTS}.intersection(result.notices)
                 for region in result.filled:
                     terminal.say(
                         f"Warning: {result.input}: the corrupt tile at {region} was filled with white"

@@ -10,11 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from wsisr.batch.discovery import Found, discover
+from wsisr.data.pairs import Pair, find_pairs
 from wsisr.data.registration.cores import Core, find_cores
 from wsisr.data.registration.ladders import Ladder, aligned_crops
 from wsisr.errors import DataError, SlideError, WsisrError
-from wsisr.records import Pixels, PixelSize
-from wsisr.slides import open_slide
+from wsisr.geometry import Region
+from wsisr.records import SCALES, Pixels, PixelSize
+from wsisr.slides import Slide, open_slide
 from wsisr.slides.tissue import TissueMap
 
 SMALLEST_SIDE = 64
@@ -35,6 +37,14 @@ class Sample:
     images: Sequence[Pixels] = ()
     ladders: Sequence[Ladder] = ()
     mpp: PixelSize | None = None
+    scale: int | None = None
+    """That of an aligned pair."""
+
+    def has_scale(self, scale: int, own: bool = False) -> bool:
+        """With `own`, only if it is the one that this is scored at by default."""
+        if own and scale != (self.scale or SCALES[0]):
+            return False
+        return not self.ladders or any(scale in ladder.images for ladder in self.ladders)
 
     @property
     def nbytes(self) -> int:
@@ -47,13 +57,15 @@ class Samples:
 
     def __init__(self, paths: Sequence[Path], notify: Notify) -> None:
         paths = list({os.path.realpath(path): path for path in paths}.values())
-        layouts = {path: find_cores(path) if path.is_dir() else None for path in paths}
-        self._items: list[Core | Found] = [
+        pairs = {path: find_pairs(path) if path.is_dir() else [] for path in paths}
+        layouts = {path: find_cores(path) if path.is_dir() else None for path in paths if not pairs[path]}
+        self._items: list[Core | Pair | Found] = [
             # Folders of scans often number their cores alike.
             replace(core, name=str(path / core.name)) if len(paths) > 1 else core
             for path, cores in layouts.items()
             for core in cores or ()
         ]
+        found_pairs = list({pair.low.resolve(): pair for found in pairs.values() for pair in found}.values())
         seen = set()
         for found in discover(path for path, cores in layouts.items() if cores is None):
             if found.error and found.path in paths:
@@ -65,6 +77,11 @@ class Samples:
                 self._items.append(found)
             elif found.passed_over != "not an image":
                 notify(f"passed over {found.path}: {found.passed_over}")
+        self.scales = sorted(
+            {pair.scale for pair in found_pairs if pair.scale} | set(SCALES[: bool(self._items)])
+        )
+        """Those to score by default."""
+        self._items += found_pairs
         self._notify = notify
         self.unreadable: list[str] = []
         if not self._items:
@@ -82,6 +99,8 @@ class Samples:
             item = self._items[index]
             if isinstance(item, Core):
                 sample, found = _of_core(index, item, side, count, seed)
+            elif isinstance(item, Pair):
+                sample, found = _of_pair(index, item, side, count, seed)
             else:
                 sample, found = _of_file(index, item, side, count, seed)
             problems += found
@@ -105,6 +124,21 @@ def _of_core(
     return Sample(index, core.name, fingerprints, ladders=ladders) if ladders else None, problems
 
 
+def _of_pair(
+    index: int, pair: Pair, side: int, count: int, seed: int
+) -> tuple[Sample | None, list[WsisrError]]:
+    try:
+        ladders = pair.ladders(lambda slide: _regions(slide, side // 2, count, seed))
+    except WsisrError as error:
+        return None, [error]
+    return Sample(index, str(pair.low), ladders[0].fingerprints, ladders=ladders, scale=pair.scale), []
+
+
+def _regions(slide: Slide, side: int, count: int, seed: int) -> list[Region]:
+    small = slide.info.size.area <= WHOLE_AREA
+    return [slide.bounds] if small else TissueMap.of(slide).sample(side, count, seed)
+
+
 def _of_file(
     index: int, found: Found, side: int, count: int, seed: int
 ) -> tuple[Sample | None, list[WsisrError]]:
@@ -120,12 +154,7 @@ def _of_file(
                         f"{path}: {info.size} is too small; each side must be {SMALLEST_SIDE} pixels or more"
                     )
                 ]
-            regions = (
-                [slide.bounds]
-                if info.size.area <= WHOLE_AREA
-                else TissueMap.of(slide).sample(side, count, seed)
-            )
-            images = [slide.read(region) for region in regions]
+            images = [slide.read(region) for region in _regions(slide, side, count, seed)]
     except SlideError as error:
         error.path = path
         return None, [error]

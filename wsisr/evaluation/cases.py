@@ -4,16 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 
+import imagecodecs
+import numpy as np
 from PIL import Image
 
 from wsisr.data.samples import Sample
 from wsisr.data.simulation.protocols import Protocol, resized
+from wsisr.geometry import Region, Size
+from wsisr.measuring.sample import measure_image
 from wsisr.models.settings import Effort
 from wsisr.records import Degradation, Pixels
+from wsisr.slides import SlideInfo
+from wsisr.slides.pyramid import OUTPUT_CHUNK, padded
 from wsisr.upscaled.model import Model
-from wsisr.upscaled.tiler import Tiler
+from wsisr.writing.formats.registry import DEFAULT_FORMAT, format_named
+from wsisr.writing.options import WriteOptions
 
 BORDER = 8
 
@@ -24,8 +30,9 @@ class Case:
     """The input, then each intermediate resolution."""
     truth: Pixels
     degradation: Degradation
+    """The true blur, and what the input's container says."""
     real: bool = False
-    """Real scans have no known blur, so each model assumes its default."""
+    """Real scans have no known blur."""
 
     @property
     def scale(self) -> int:
@@ -65,19 +72,43 @@ def interpolation(kernel: Image.Resampling, full: bool = False) -> Method:
     )
 
 
-def restoration(model: Model, effort: Effort, device: str, full: bool = False) -> Method:
+def restoration(
+    model: Model, effort: Effort, device: str, *, true_blur: bool = False, full: bool = False
+) -> Method:
     """The path that `wsisr upscale` takes, before output compression; with `full`, the RCNN's full mode."""
-
-    @cache
-    def upscaler(scale: int, degradation: Degradation) -> Tiler:
-        return model.upscaler(
-            scale, degradation, patches=effort.patches, threshold=effort.threshold, device=device
-        )
+    meter = model.meter
 
     def restore(case: Case) -> Pixels:
-        degradation = replace(case.degradation, blur=model.card.blur) if case.real else case.degradation
+        known = case.degradation.blur if true_blur and not (case.real or model.card.real_pairs) else None
+        if meter:
+            degradation: Degradation = measure_image(case.scans[0], case.degradation, meter).told(known)
+        else:
+            degradation = replace(case.degradation, blur=model.card.blur if known is None else known)
         if full:
             return model.net.full_mode(case.scans, degradation)
-        return upscaler(case.scale, degradation).upscale(case.scans[0])[0]
+        tiler = model.tiler(
+            case.scale, degradation, patches=effort.patches, threshold=effort.threshold, device=device
+        )
+        return tiler.upscale(case.scans[0])[0]
 
     return restore
+
+
+def as_written(method: Method) -> Method:
+    """Through the compression that an output gets by default."""
+    output, chunk = format_named(DEFAULT_FORMAT), Size(OUTPUT_CHUNK, OUTPUT_CHUNK)
+
+    def written(case: Case) -> Pixels:
+        pixels = np.array(method(case))
+        bounds = Region(0, 0, pixels.shape[1], pixels.shape[0])
+        storage = output.storage(
+            SlideInfo("", bounds.size, "", chunk, degradation=case.degradation), WriteOptions()
+        )
+        for cell in bounds.cells(chunk):
+            part = pixels[cell.within(bounds)]
+            part[:] = imagecodecs.jpeg8_decode(output.encode(padded(part, chunk), storage))[
+                : len(part), : part.shape[1]
+            ]
+        return pixels
+
+    return written

@@ -29,6 +29,9 @@ ACTION_NAMES, ACTION_COLOURS = zip(*(_LEGEND[action] for action in ACTIONS), str
 SIGNED = ("#14447e", "#6aa5cf", "#ffffff", "#f0a35c", "#9a3f06")
 """From darker through unchanged to lighter."""
 AMOUNT = ("#bfe0ee", "#5aa6cf", "#2361a5", "#101f55")
+SOFTNESS = ("#fbeec1", "#f0a35c", "#c2452d", "#5c1240")
+"""From crisp to soft."""
+GLASS = "#f4f5f7"
 
 
 def rgb(colours: Sequence[str]) -> Pixels:

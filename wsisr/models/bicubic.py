@@ -1,4 +1,4 @@
-"""Plain resizing, as a model. It is also what bare glass gets from every other."""
+"""Plain resizing, as a model. It is also what smooth glass gets from every other."""
 
 from __future__ import annotations
 

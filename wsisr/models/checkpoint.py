@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -17,13 +18,14 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from wsisr.errors import ModelError
+from wsisr.measuring.meter import Meter, meter_in
 from wsisr.models.registry import ARCHITECTURES, SHIPPED, Architecture
 from wsisr.models.settings import Settings
 from wsisr.records import SCALES, SIGNATURE
 
-FORMAT = 1
+FORMAT = 2
 DEFAULT_BLUR = 0.25
-"""Overstating blur does harm. This much gains on every protocol."""
+"""What a model that takes no measures assumes."""
 
 WEIGHTS = Path(str(files("wsisr.weights")))
 
@@ -62,6 +64,10 @@ class Checkpoint:
     card: Card = field(compare=False)
     sha256: str
     tensors: Tensors = field(repr=False, compare=False)
+
+    @cached_property
+    def meter(self) -> Meter | None:
+        return meter_in(self.tensors)
 
 
 def read_checkpoint(model: str | Path) -> Checkpoint:
@@ -103,7 +109,10 @@ def _parse(path: Path) -> tuple[Card, Tensors]:
         raise ModelError(
             f"its architecture, {header['architecture']!r}, is not one of this wsisr's; upgrade wsisr"
         )
-    header["settings"] = ARCHITECTURES[header["architecture"]].settings_type.parse(header["settings"])
+    unmeasured = {"measured": False} if version == 1 else {}
+    header["settings"] = ARCHITECTURES[header["architecture"]].settings_type.parse(
+        header["settings"] | unmeasured
+    )
     header["scales"], header["mpp"] = tuple(header["scales"]), tuple(header["mpp"])
     return Card(**header), tensors
 

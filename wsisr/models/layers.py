@@ -8,30 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wsisr.models.linear_filter import jpeg_loss, stage_count
-from wsisr.records import Degradation
-
 SLOPE = 0.1
 CEILING = 4.0
 DETAILS_BOUND = 6.0
-CONDITIONS = 8
 _SMALL_IMAGE = 20480
-
-
-def condition(degradation: Degradation, scale: int, device: torch.device, computed: bool = False) -> Tensor:
-    """What a network knows of its input. `computed` marks an earlier stage's output."""
-    loss = jpeg_loss(degradation.quality)
-    values = [
-        2.5 * degradation.blur,
-        1.5 * loss,
-        min(4 * loss, 1.0),
-        loss * (degradation.coding == "rgb"),
-        degradation.coding == "subsampled",
-        stage_count(scale) > 1,
-        stage_count(scale) > 2,
-        computed,
-    ]
-    return torch.tensor(values, dtype=torch.float32, device=device)
 
 
 class Layer(NamedTuple):
@@ -85,12 +65,12 @@ class ConditionEmbedding(nn.Module):
 
     WIDTH = 16
 
-    def __init__(self) -> None:
+    def __init__(self, conditions: int) -> None:
         super().__init__()
-        self.linear = nn.Linear(CONDITIONS, self.WIDTH)
+        self.linear = nn.Linear(conditions, self.WIDTH)
 
     def forward(self, values: Tensor) -> Tensor:
-        return torch.tanh(self.linear(values)) / 2
+        return torch.tanh(self.linear(values[: self.linear.in_features])) / 2
 
 
 def trunk(inputs: int, width: int, depth: int) -> nn.ModuleList:

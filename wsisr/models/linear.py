@@ -1,23 +1,48 @@
-"""The least-squares filter alone, as a model."""
+"""The linear filter as a model, and as what the networks start from."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from wsisr.geometry import Size
-from wsisr.models.linear_filter import REACH, LinearFilter, cascade_margin, details_of, enlarged
-from wsisr.models.settings import Settings
-from wsisr.models.tensors import centre, to_float, to_pixels
+from wsisr.measuring import meter
+from wsisr.measuring.signs import SIGNS
+from wsisr.models.conditions import condition_count
+from wsisr.models.kernels import MeasuredFilter, TabulatedFilter
+from wsisr.models.linear_filter import REACH, cascade_margin, enlarged, first_details
+from wsisr.models.settings import FilterSettings
+from wsisr.models.tensors import centre, to_pixels
 from wsisr.models.upscaler import Decisions, Network, Setup, Upscaler
+from wsisr.records import Measures
+
+VISIBLE_GRAIN = 0.75
+"""In grey levels."""
 
 
-class Linear(Network):
-    def __init__(self, settings: Settings) -> None:
+class FilteredNetwork(Network):
+    """One that starts from the linear filter. It carries the meter whose measures it was trained on."""
+
+    settings: FilterSettings
+
+    def __init__(self, settings: FilterSettings) -> None:
         super().__init__(settings)
-        self.linear = LinearFilter()
+        self.linear = MeasuredFilter() if settings.measured else TabulatedFilter()
+        widths = (SIGNS, meter.WIDTH, meter.WIDTH, meter.READINGS) if settings.measured else ()
+        self.meter = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths)).requires_grad_(False)
+        self.conditions = condition_count(settings.measured)
 
+    def for_glass(self, setup: Setup) -> Upscaler | None:
+        """The filter changes grain, so where that shows, bare glass must get it too or have a border."""
+        told = setup.degradation
+        grainy = isinstance(told, Measures) and math.hypot(told.noise, told.colour_noise) >= VISIBLE_GRAIN
+        return LinearUpscaler(self, setup) if grainy else None
+
+
+class Linear(FilteredNetwork):
     def upscaler(self, setup: Setup) -> Upscaler:
         return LinearUpscaler(self, setup)
 
@@ -25,12 +50,12 @@ class Linear(Network):
 class LinearUpscaler(Upscaler):
     cpu_batch = 4
 
-    def __init__(self, net: Linear, setup: Setup) -> None:
+    def __init__(self, net: FilteredNetwork, setup: Setup) -> None:
         super().__init__(net.settings, setup)
         self.margin = cascade_margin(REACH, setup.scale)
         self.kernels = net.linear.kernels(setup.scale, setup.degradation, setup.dtype)
+        self.spare_dead = net.settings.measured
 
     def restore(self, crops: Tensor, extents: Sequence[Size]) -> tuple[Tensor, Decisions]:
-        image = to_float(crops)
-        image = enlarged(image, details_of(image, self.kernels[0]), self.kernels)
+        image = enlarged(*first_details(crops, self.kernels[0], self.spare_dead), self.kernels)
         return to_pixels(centre(image, self.tile_output_px)), Decisions()

@@ -7,17 +7,14 @@ Those differences are small, so they keep their precision in 16 bits while the i
 
 from __future__ import annotations
 
-import math
 from functools import cache
-from typing import get_args
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from wsisr.models.tensors import centre
-from wsisr.records import LOSSLESS, MAX_BLUR, SCALES, Coding, Degradation
+from wsisr.models.dead_pixels import spikes_of
+from wsisr.models.tensors import centre, to_float
 
 REACH = 4
 SIDE = 2 * REACH + 1
@@ -25,10 +22,6 @@ CHANNELS = 16
 DIFFERENCES = 12
 UNIT = 8.0
 """Grey levels per unit of the details' differences, or of a network's correction."""
-
-CODINGS: tuple[Coding, ...] = get_args(Coding)
-BLURS = (0.0, 0.15, 0.25, 0.325, 0.4, 0.5, 0.65, 0.8, MAX_BLUR)
-QUALITIES = (LOSSLESS, 92.0, 80.0, 60.0, 25.0)
 
 
 def stage_count(scale: int) -> int:
@@ -42,38 +35,20 @@ def cascade_margin(reach: int, scale: int, spare: int = 0) -> int:
     return spare
 
 
-def jpeg_loss(quality: float) -> float:
-    """From 0 (lossless) through 1 (quality 50): the root of libjpeg's multiplier for its tables."""
-    quality = min(max(quality, QUALITIES[-1]), LOSSLESS)
-    return math.sqrt(2 - quality / 50 if quality >= 50 else 50 / quality)
+def bicubic_corner() -> Tensor:
+    taps = torch.tensor([0, 0, -3, 29, 111, -9, 0, 0, 0]) / 128
+    kernel = taps.outer(taps)
+    kernel[REACH, REACH] -= 1
+    return torch.eye(3)[:, :, None, None] * kernel
 
 
-class LinearFilter(nn.Module):
-    """Kernels for the top left output pixel; the other three use its mirror images. Untrained, bicubic."""
-
-    first: Tensor
-    """By scale, coding, quality and blur. A degradation between those is interpolated."""
-    later: Tensor
-    """For the last stage, and the one before it."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        taps = torch.tensor([0, 0, -3, 29, 111, -9, 0, 0, 0]) / 128
-        kernel = taps.outer(taps)
-        kernel[REACH, REACH] -= 1
-        kernel = torch.eye(3)[:, :, None, None] * kernel
-        grid = len(SCALES), len(CODINGS), len(QUALITIES), len(BLURS)
-        self.register_buffer("first", kernel.repeat(*grid, 1, 1, 1, 1))
-        self.register_buffer("later", kernel.repeat(len(SCALES) - 1, 1, 1, 1, 1))
-
-    def kernels(self, scale: int, degradation: Degradation, dtype: torch.dtype) -> list[Tensor]:
-        """One for each stage."""
-        by_quality = _blend(jpeg_loss(degradation.quality), [jpeg_loss(quality) for quality in QUALITIES])
-        by_blur = _blend(degradation.blur**2, [blur**2 for blur in BLURS])
-        bank = self.first[SCALES.index(scale), CODINGS.index(degradation.coding)]
-        first = torch.tensordot(by_quality.outer(by_blur).to(bank), bank, 2)
-        later = self.later[: stage_count(scale) - 1].flip(0)
-        return [_details_kernel(corner, dtype) for corner in (first, *later)]
+def first_details(crops: Tensor, kernel: Tensor, spare_dead: bool) -> tuple[Tensor, Tensor]:
+    """8-bit crops as an image, and its details. With `spare_dead`, a dead pixel is only interpolated."""
+    image = to_float(crops)
+    if not spare_dead or (spikes := spikes_of(crops)) is None:
+        return image, details_of(image, kernel)
+    bicubic = details_kernel(bicubic_corner().to(kernel.device), kernel.dtype)
+    return image, details_of(image - spikes, kernel) + details_of(spikes + 128, bicubic)
 
 
 def details_of(image: Tensor, kernel: Tensor) -> Tensor:
@@ -120,11 +95,8 @@ def _phases(parts: Tensor) -> Tensor:
     return (parts.permute(0, 2, 3, 1) @ matrix.T).permute(0, 3, 1, 2)
 
 
-def _blend(value: float, nodes: list[float]) -> Tensor:
-    return torch.tensor([np.interp(value, nodes, row) for row in np.eye(len(nodes))])
-
-
-def _details_kernel(corner: Tensor, dtype: torch.dtype) -> Tensor:
+def details_kernel(corner: Tensor, dtype: torch.dtype) -> Tensor:
+    """As `details_of` takes it, from the kernel of the top left output pixel."""
     detail = torch.cat([corner, corner.flip(3), corner.flip(2), corner.flip(2, 3)]) / UNIT
     detail = detail.to(dtype)
     # A flat colour must stay flat after rounding, so the smallest tap takes up what rounding left over.

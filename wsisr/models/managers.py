@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wsisr.models.layers import CONDITIONS
 from wsisr.models.linear_filter import DIFFERENCES
 from wsisr.models.tensors import by_rows
 
@@ -19,11 +18,11 @@ CELL = 8
 class Managers(nn.Module):
     WIDTH = 24
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, conditions: int) -> None:
         super().__init__()
-        width = self.WIDTH
+        width, self.conditions = self.WIDTH, conditions
         self.cells = nn.Sequential(
-            nn.Linear(channels + 3 + CONDITIONS, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()
+            nn.Linear(channels + 3 + conditions, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()
         )
         self.spatial = nn.Linear(width, 1)
         self.temporal = nn.Sequential(nn.Linear(width + 1, width), nn.ReLU(), nn.Linear(width, 1))
@@ -37,9 +36,8 @@ class Managers(nn.Module):
         energy = (F.avg_pool2d(sample, (cell // skip, cell)) + 0.01).log() / 2 + 1
         colour = details[:, DIFFERENCES : DIFFERENCES + 3, cell // 2 :: cell, cell // 2 :: cell].float()
         cells = torch.cat([energy, colour], 1).permute(0, 2, 3, 1)
-        features = self.cells(torch.cat([cells, condition.expand(*cells.shape[:3], -1)], 3)).permute(
-            0, 3, 1, 2
-        )
+        known = condition[: self.conditions].expand(*cells.shape[:3], -1)
+        features = self.cells(torch.cat([cells, known], 3)).permute(0, 3, 1, 2)
         rows = F.avg_pool2d(features, (side // cell, 1), (step // cell, 1))
         return F.avg_pool2d(rows, (1, side // cell), (1, step // cell)).permute(0, 2, 3, 1)
 

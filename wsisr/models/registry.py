@@ -31,11 +31,11 @@ class Architecture(NamedTuple):
         return pkgutil.resolve_name(self.network)(settings)
 
 
-_PLAIN = "wsisr.models.settings:Settings"
-
 ARCHITECTURES = {
-    "bicubic": Architecture(_PLAIN, "wsisr.models.bicubic:Bicubic", has_weights=False),
-    "linear": Architecture(_PLAIN, "wsisr.models.linear:Linear"),
+    "bicubic": Architecture(
+        "wsisr.models.settings:Settings", "wsisr.models.bicubic:Bicubic", has_weights=False
+    ),
+    "linear": Architecture("wsisr.models.settings:FilterSettings", "wsisr.models.linear:Linear"),
     "rcnn": Architecture(
         "wsisr.models.rcnn.settings:RcnnSettings",
         "wsisr.models.rcnn.network:Rcnn",
@@ -58,3 +58,10 @@ SHIPPED = {
     "linear": "One least-squares filter, which cannot invent a structure",
     "bicubic": "Plain resizing",
 }
+EARLIER_WEIGHTS = {
+    "a3e43d90255de8b380c2117aca738be33d3c5257e5f3dc0aa45fa04ee2d333b0": "star-rl",
+    "2314c05a51a155018a5687fca812d82274a2ff155450dcd49c1d234a19783b06": "rcnn",
+    "3473b9700d9a4c319e6ecee7578a50ebb6ecdd92042970ff3fe221c8816b7912": "rcnn-large",
+    "64ffb2c018d3264bcc138b26dff4037419a5f0905f5218c92bcfa06e995e0a16": "linear",
+}
+"""The SHA-256 of those that 0.1.0 shipped under each name."""

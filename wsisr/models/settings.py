@@ -58,7 +58,14 @@ class Settings(Table, frozen=True):
         require(0 < tile <= 512 and tile % 64 == 0, "tile must be a multiple of 64, up to 512")
 
 
-class NetworkSettings(Settings, frozen=True):
+class FilterSettings(Settings, frozen=True):
+    """Common to the models that have the linear filter."""
+
+    measured: bool = True
+    """Whether it is conditioned on a slide's measures, or like a checkpoint of format 1 on its container."""
+
+
+class NetworkSettings(FilterSettings, frozen=True):
     """Common to the networks that correct the linear filter."""
 
     width: int = 32

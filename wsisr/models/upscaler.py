@@ -83,6 +83,10 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def upscaler(self, setup: Setup) -> Upscaler: ...
 
+    def for_glass(self, setup: Setup) -> Upscaler | None:
+        """What bare glass gets, if more than bicubic interpolation. Its tiles have the same margin."""
+        return None
+
     def full_mode(self, scans: Sequence[Pixels], degradation: Degradation) -> Pixels:
         """Enlarges the first of `scans` with the help of the finer ones, where that can be done."""
         raise ModelError("only an RCNN has a full mode")

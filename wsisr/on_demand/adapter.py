@@ -162,7 +162,7 @@ class UpscaledOpenSlide(openslide.AbstractSlide):
             facts["objective-power"] = f"{info.objective_power:g}"
         if info.icc:
             facts["icc-size"] = len(info.icc)
-        made = {name: value for name, value in asdict(self._slide.provenance).items() if value is not None}
+        made = {name: value for name, value in asdict(self._slide.measure()).items() if value is not None}
         return {f"openslide.{name}": str(value) for name, value in facts.items()} | {
             f"{SIGNATURE}.{name}": value if isinstance(value, str) else json.dumps(value)
             for name, value in made.items()

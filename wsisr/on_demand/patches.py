@@ -20,7 +20,7 @@ from wsisr.models.checkpoint import read_checkpoint
 from wsisr.on_demand.places import LARGEST_PATCH, given_corners, grid_corners
 from wsisr.on_demand.pyramid import Pyramid, tile_cache
 from wsisr.options import converted, whole
-from wsisr.records import Pixels
+from wsisr.records import Measures, Pixels
 from wsisr.resources import allotted_cpus
 from wsisr.slides import open_slide
 from wsisr.slides.regions import WHITE
@@ -85,6 +85,8 @@ class UpscaledPatches(Dataset[UpscaledPatch]):
         self._checkpoint = read_checkpoint(self._options.model)
         self._open: Cache[int, Pyramid] = Cache(OPEN_SLIDES)
         self._tiles = tile_cache(self._checkpoint.card.settings.tile_output_px)
+        self._measures: dict[int, Measures | None] = {}
+        """Shuffled patches open their slides again and again."""
         self._reopen, self._corners = [], []
         for path, listed in zip(self.slides, given, strict=True):
             with open_slide(path, scan=self._options.scan) as source:
@@ -142,8 +144,9 @@ class UpscaledPatches(Dataset[UpscaledPatch]):
         return patch
 
     def _opened(self, number: int) -> Pyramid:
-        source = self._reopen[number]()
-        return Pyramid(UpscaledSlide(source, self._checkpoint, self._options), self._tiles)
+        slide = UpscaledSlide(self._reopen[number](), self._checkpoint, self._options)
+        self._measures[number] = slide.measure(self._measures.get(number)).measures
+        return Pyramid(slide, self._tiles)
 
 
 def _paired(slides: Any, coordinates: Any) -> tuple[list[str], list[Any]]:

@@ -1,79 +1,84 @@
-"""Fits the linear filter."""
+"""The error of any kernel on a pair of images, in closed form."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from wsisr.data.batches import Scanned, Simulated
-from wsisr.data.simulation.scanner import Scanner, shrunk
-from wsisr.models.linear_filter import BLURS, CODINGS, QUALITIES, REACH, SIDE, LinearFilter
-from wsisr.models.tensors import centre, windows
-from wsisr.records import SCALES, Degradation
+from wsisr.models.dead_pixels import spikes_of
+from wsisr.models.linear_filter import REACH, SIDE
+from wsisr.models.tensors import centre, to_float, windows
 
-CROP = 48
-CHUNK = 32
+TAPS = 3 * SIDE * SIDE
 EDGE = 2
 """Input pixels at a crop's edge, where the simulated blur had no context."""
 
 
-def fit_kernel(low: Tensor, high: Tensor) -> Tensor:
-    """The kernel that best turns `low` into `high`, twice as large, and leaves a flat colour as it is."""
-    taps = 3 * SIDE * SIDE
-    products = torch.zeros(taps, taps + 12, dtype=torch.float64)
-    side = low.shape[-1] - 2 * (REACH + EDGE)
-    for inputs, truths in zip(low.split(CHUNK), high.split(CHUNK), strict=True):
-        # Neighbouring windows say much the same, so one in nine is enough.
-        around = windows(centre(inputs, side + 2 * REACH).permute(0, 2, 3, 1), SIDE, 3).permute(
-            0, 1, 2, 5, 3, 4
-        )
-        middle = around[..., REACH, REACH]
-        phases = windows(centre(truths, 2 * side).permute(0, 2, 3, 1), 2, 6)
-        wanted = (phases - middle[:, :, :, None, None]).flatten(3)
-        rows = torch.cat([(around - middle[..., None, None]).flatten(3), wanted], 3)
-        # PSNR is a mean of logarithms, so a crop counts in inverse proportion to its error.
-        rows *= (wanted.square().mean((1, 2, 3), keepdim=True) + 8).rsqrt()
-        rows = rows.flatten(0, 2)
-        products += rows[:, :taps].T @ rows
-    gram = products[:, :taps]
-    ridge = torch.eye(taps) * (1e-6 * gram.diagonal().mean() + 1e-3)
-    a, b, c, d = torch.linalg.solve(gram + ridge, products[:, taps:]).T.reshape(4, 3, 3, SIDE, SIDE)
-    kernel = (a + b.flip(3) + c.flip(2) + d.flip(2, 3)) / 4
-    kernel[:, :, REACH, REACH] -= kernel.sum((2, 3))
-    return kernel.float()
+class Moments(NamedTuple):
+    """A kernel `k` of taps × RGB has the mean squared error `k · (gram @ k − 2 cross) / 3 + power`."""
+
+    gram: Tensor
+    cross: Tensor
+    power: Tensor
+
+    def error(self, kernel: Tensor) -> Tensor:
+        return (kernel * (self.gram @ kernel - 2 * self.cross)).sum((-2, -1)) / 3 + self.power
+
+    def along(self, basis: Tensor) -> Moments:
+        """For kernels that are `basis @ k`."""
+        return Moments(basis.T @ self.gram @ basis, basis.T @ self.cross, self.power)
+
+    def solved(self) -> Tensor:
+        """The best kernel for them all, along the first dimension."""
+        # PSNR is a mean of logarithms, so a pair counts in inverse proportion to its error.
+        gram, cross = (torch.tensordot(1 / (self.power + 8), each, 1).double() for each in self[:2])
+        ridge = torch.eye(len(gram)) * (1e-6 * gram.diagonal().mean() + 1e-6)
+        return torch.linalg.solve(gram + ridge, cross).float()
 
 
-def fit_simulated(linear: LinearFilter, data: Simulated, crops: int, seed: int) -> Iterator[float]:
-    """Fits a kernel for every scale and degradation on the same crops, yielding the share done."""
-    for which, scale in enumerate(SCALES):
-        rng = np.random.default_rng(seed)
-        highs, focused = [], []
-        for chunk in range(max(1, crops // CHUNK)):
-            truth = data.truths(rng, CHUNK, CROP * scale)
-            highs.append(shrunk(truth, scale // 2))
-            scanners = [Scanner(Degradation(blur), three_taps=chunk % 2 == 1) for blur in BLURS]
-            focused.append(torch.stack([scanner.focus(truth, scale) for scanner in scanners]))
-        high = torch.cat(highs)
-        for blur, images in enumerate(torch.cat(focused, 1)):
-            for coding, quality in np.ndindex(len(CODINGS), len(QUALITIES)):
-                scanner = Scanner(Degradation(0, QUALITIES[quality], CODINGS[coding]))
-                low = torch.cat([scanner.record(part, rng) for part in images.split(CHUNK)])
-                kernel = fit_kernel(low, high)
-                linear.first[which, coding, quality, blur] = (kernel + kernel.transpose(2, 3)) / 2
-            yield (which + (blur + 1) / len(BLURS)) / len(SCALES)
-    linear.later[:] = linear.first[:-1, 0, 0, 0]
+def moments_of(low: Tensor, high: Tensor) -> Moments:
+    """Of one 8-bit image and its truth, twice as large. Each output pixel takes the kernel's mirror image."""
+    image, spikes = to_float(low[None]), spikes_of(low[None])
+    side = image.shape[-1] - 2 * (REACH + EDGE)
+    inputs = centre(image if spikes is None else image - spikes, side + 2 * REACH)
+    # Neighbouring windows say much the same, so one in nine is enough.
+    around = windows(inputs.permute(0, 2, 3, 1), SIDE, 3).flatten(0, 2).permute(0, 3, 1, 2)
+    middle = around[..., REACH, REACH]
+    phases = windows(centre(to_float(high[None]), 2 * side).permute(0, 2, 3, 1), 2, 6).flatten(0, 2)
+    taps, wanted = (around - middle[..., None, None]).flatten(1), (phases - middle[:, None, None]).flatten(1)
+    rows = torch.cat([taps, wanted], 1).numpy()  # Numpy knows that this product is symmetric.
+    gram, *cross = torch.from_numpy(rows.T @ rows / len(rows))[:TAPS].split([TAPS, 3, 3, 3, 3], 1)
+    return Moments(
+        torch.stack([gram.take(order[:, None] * TAPS + order) for order in _mirrors()]).mean(0),
+        torch.stack([each[order] for each, order in zip(cross, _mirrors(), strict=True)]).mean(0),
+        wanted.square().mean(),
+    )
 
 
-def fit_scanned(linear: LinearFilter, data: Scanned, crops: int, seed: int) -> None:
-    """Real scans show one degradation, which replaces whatever the model is told."""
-    rng = np.random.default_rng(seed)
-    for scale in data.scales:
-        pairs = [
-            data.draw(rng, scale, CHUNK // 4, CROP).ladder[:2] for _ in range(max(1, 4 * crops // CHUNK))
-        ]
-        linear.first[SCALES.index(scale)] = fit_kernel(
-            *(torch.cat(rung) for rung in zip(*pairs, strict=True))
-        )
+def stacked(each: list[Moments]) -> Moments:
+    return Moments(*map(torch.stack, zip(*each, strict=True)))
+
+
+def corner_of(kernel: Tensor) -> Tensor:
+    """From taps × RGB × … to the filter's RGB × RGB × side × side × …, which keeps flat colour as it is."""
+    corner = kernel.transpose(0, 1).unflatten(1, (3, SIDE, SIDE)).clone()
+    corner[:, :, REACH, REACH] -= corner.sum((2, 3))
+    return corner
+
+
+@cache
+def symmetric_kernels() -> Tensor:
+    """Taps × basis, of the kernels that treat both axes alike."""
+    identity = torch.eye(TAPS).view(TAPS, 3, SIDE, SIDE)
+    row, column = torch.triu_indices(SIDE, SIDE)
+    off_centre = (row != REACH) | (column != REACH)
+    return (identity + identity.mT)[:, :, row[off_centre], column[off_centre]].flatten(1)
+
+
+@cache
+def _mirrors() -> list[Tensor]:
+    taps = torch.arange(TAPS).view(3, SIDE, SIDE)
+    return [taps.flip(axes).flatten() for axes in ((), (2,), (1,), (1, 2))]

@@ -11,13 +11,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from wsisr.data.batches import Batch, Scanned, Simulated
-from wsisr.evaluation.cases import restoration
+from wsisr.data.batches import Batch, cropped
 from wsisr.models.devices import fastest_precision
 from wsisr.models.rcnn.network import Rcnn
-from wsisr.models.settings import Effort
 from wsisr.models.star_rl.network import StarRl
 from wsisr.training.actor_critic import ActorCritic
+from wsisr.training.lessons import Lessons
 from wsisr.training.objective import Objective
 from wsisr.training.optimiser import Optimiser
 from wsisr.training.progress import Progress, load_state, save_state
@@ -32,13 +31,15 @@ SAVE_SECONDS = 20.0
 MANAGERS_SHARE = 0.06
 """Of a time budget."""
 MANAGERS_RATE = 0.004
+SCANS = 4
+"""In a step. Each has its own measures, and so its own weights."""
 
 
 @dataclass
 class Loop:
     model: Model
     net: Rcnn | StarRl
-    data: Simulated | Scanned
+    lessons: Lessons
     validation: Validation
     training: Training
     shares: Mapping[int, float]
@@ -98,12 +99,14 @@ class Loop:
             if progress.share == 1:
                 break
             rng = np.random.default_rng([self.training.seed, 0, progress.step])
-            optimiser.step(self.objective.loss(self._draw(rng), progress.share, rng), progress.share)
+            batches = self._draw(rng, progress.step)
+            losses = [self.objective.loss(batch, progress.share, rng) for batch in batches]
+            optimiser.step(torch.stack(losses).mean(), progress.share)
             progress.step += 1
         self.net.load_state_dict(self.best)
 
     def train_managers(self) -> None:
-        managers = self.net.managers
+        managers, self.lessons = self.net.managers, self.lessons.untaught()
         optimiser, started = Optimiser(managers, MANAGERS_RATE), time.monotonic()
         for step in range(self.training.manager_steps):
             share = step / self.training.manager_steps
@@ -111,18 +114,25 @@ class Loop:
                 share = max(share, (time.monotonic() - started) / max(1e-3, self.seconds * MANAGERS_SHARE))
             if share >= 1:
                 break
-            batch = self._draw(np.random.default_rng([self.training.seed, 1, step]))
-            optimiser.step(self.objective.manager_loss(managers, batch), share)
+            batches = self._draw(np.random.default_rng([self.training.seed, 1, step]), step)
+            losses = [self.objective.manager_loss(managers, batch) for batch in batches]
+            optimiser.step(torch.stack(losses).mean(), share)
 
-    def _draw(self, rng: np.random.Generator) -> Batch:
-        shares = np.array(list(self.shares.values()))
-        scale = int(rng.choice(list(self.shares), p=shares / shares.sum()))
-        return self.data.draw(rng, scale, self.training.batch, self.objective.side(scale)).to(self.device)
+    def _draw(self, rng: np.random.Generator, step: int) -> list[Batch]:
+        total, batches = sum(self.shares.values()), []
+        shares = {scale: share / total for scale, share in self.shares.items()}
+        for crops in np.array_split(range(self.training.batch), min(SCANS, self.training.batch)):
+            scale = int(rng.choice(list(shares), p=list(shares.values())))
+            side = self.objective.side(scale)
+            ladder = self.lessons.ladder(rng, scale, side, step * SCANS * shares[scale])
+            batches.append(cropped(ladder, rng, scale, len(crops), side).to(self.device))
+        return batches
 
     def _validate(self) -> None:
         """With tpM off, because it has not yet learned about these weights."""
         progress = self.progress
-        progress.gains = self.validation.gains(restoration(self.model, Effort(threshold=0), str(self.device)))
+        progress.gains = self.validation.gains(self.model, threshold=0)
         progress.gain = self.validation.overall(progress.gains)
         if progress.best is None or progress.gain > progress.best or self.training.keep == "last":
-            progress.best, self.best = progress.gain, copy.deepcopy(self.net.state_dict())
+            progress.best, progress.best_step = progress.gain, progress.step
+            self.best = copy.deepcopy(self.net.state_dict())

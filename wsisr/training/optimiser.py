@@ -13,11 +13,11 @@ WARM_UP = 0.02
 
 class Optimiser:
     def __init__(self, module: nn.Module, learning_rate: float, muon_rate: float = 0.0) -> None:
-        named = dict(module.named_parameters())
+        named = {name: each for name, each in module.named_parameters() if each.requires_grad}
         matrices = [
             named.pop(name) for name in list(named) if muon_rate and ".trunk." in name and "matrix" in name
         ]
-        self.parameters = list(module.parameters())
+        self.parameters = [*named.values(), *matrices]
         self.parts: list[torch.optim.Optimizer] = [
             torch.optim.Adam(named.values(), learning_rate, betas=(0.9, 0.99), fused=True)
         ]

@@ -22,6 +22,7 @@ class Progress:
     gain: float | None = None
     """The latest validation gain over bicubic, in dB."""
     best: float | None = None
+    best_step: int = 0
     linear: float = 0.0
     """The shipped linear filter's gain on the same cases."""
     gains: dict[str, float] = field(default_factory=dict)

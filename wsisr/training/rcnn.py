@@ -9,7 +9,7 @@ from torch import Tensor
 
 from wsisr.data.batches import Batch
 from wsisr.models import linear_filter
-from wsisr.models.layers import condition
+from wsisr.models.conditions import condition
 from wsisr.models.rcnn.network import Rcnn
 from wsisr.models.rcnn.stages import StageResult, margin_of, run_stages
 from wsisr.models.tensors import centre
@@ -28,7 +28,7 @@ class RcnnObjective(Objective):
     def loss(self, batch: Batch, progress: float, rng: np.random.Generator) -> Tensor:
         full = rng.random() < self.recipe.full_share
         stages = self.net.stages(batch.scale, batch.degradation, self.dtype, full)
-        details = linear_filter.details_of(batch.ladder[0], stages[0].kernel)
+        _, details = linear_filter.first_details(batch.scan, stages[0].kernel, self.net.settings.measured)
         limit = self.side(2) - self.recipe.crop // 8 * 2
         results = run_stages(stages, batch.ladder[: -1 if full else 1], details, limit)
         losses = [self._stage_loss(*pair) for pair in zip(results, batch.ladder[1:], strict=True)]
@@ -47,10 +47,12 @@ class RcnnObjective(Objective):
         return loss
 
     def outcome(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        low, truth = batch.ladder[:2]
+        truth = batch.ladder[1]
         with torch.no_grad():
             stages = self.net.stages(batch.scale, batch.degradation, self.dtype)
-            details = linear_filter.details_of(low, stages[0].kernel)
+            low, details = linear_filter.first_details(
+                batch.scan, stages[0].kernel, self.net.settings.measured
+            )
             worked = next(run_stages(stages, [low], details)).image
         crop = self.recipe.crop
         details = centre(details, crop)

@@ -24,6 +24,9 @@ class Training(Table, frozen=True):
     scales: tuple[int, ...] = SCALES
     scale_shares: tuple[float, ...] = (0.66, 0.29, 0.05)
     lossless_share: float = 0.47
+    reuse: int = 8
+    teacher: str = ""
+    teacher_share: float = 0.5
     keep: Literal["best", "last"] = "best"
     seed: int = 0
     manager_steps: int = 2000
@@ -42,13 +45,22 @@ class Training(Table, frozen=True):
         super().__post_init__()
         require(min(self.steps, self.manager_steps, self.seed) >= 0, "steps and seed must not be negative")
         require(1 <= self.batch <= 1024, "batch must be 1 to 1024")
+        require(1 <= self.reuse <= 1024, "reuse must be 1 to 1024")
         require(8 <= self.crop <= 256 and self.crop % 8 == 0, "crop must be a multiple of 8, up to 256")
         require(self.learning_rate > 0 and self.muon_rate >= 0, "learning rates must be positive")
         require(bool(self.scales) and set(self.scales) <= set(SCALES), "scales must be among 2, 4 and 8")
         require(len(self.scale_shares) == len(SCALES), "scale_shares needs a share each for ×2, ×4 and ×8")
         require(min(self.scale_shares) > 0, "scale_shares must be positive")
         require(0 <= self.intermediates <= 2, "intermediates must be 0, 1 or 2")
-        for name in ("lossless_share", "mse_weight", "drift_weight", "full_share", "warm_share", "discount"):
+        for name in (
+            "lossless_share",
+            "teacher_share",
+            "mse_weight",
+            "drift_weight",
+            "full_share",
+            "warm_share",
+            "discount",
+        ):
             require(0 <= getattr(self, name) <= 1, f"{name} must be between 0 and 1")
 
 
@@ -68,6 +80,7 @@ def read_recipe(path: Path) -> Recipe:
         for name, value in table.items():
             known = name in ("model", "training") and isinstance(value, dict)
             require(known, f"unknown entry {name!r}; a recipe has architecture, [model] and [training]")
+        require("measured" not in table.get("model", {}), "a recipe cannot set measured")
         settings = ARCHITECTURES[architecture].settings_type.parse(table.get("model", {}))
         return Recipe(architecture, settings, Training.parse(table.get("training", {})))
     except UnicodeDecodeError as error:

@@ -28,7 +28,7 @@ class StarObjective(Objective):
 
     def begin(self, batch: Batch) -> tuple[Agents, State, Tensor]:
         agents = self.net.agents(batch.scale, batch.degradation, self.dtype)
-        state = agents.begin(batch.ladder[0])
+        state = agents.begin(batch.scan)
         return agents, state, centre(batch.ladder[-1], state.image.shape[-1] - 2 * actions.REACH)
 
     def loss(self, batch: Batch, progress: float, rng: np.random.Generator) -> Tensor:
@@ -39,6 +39,7 @@ class StarObjective(Objective):
             proposal = agents.propose(state)
             if guided:
                 losses.append(log_error((missing - proposal.output).square()))
+                losses.append(self.recipe.drift_weight * proposal.output.mean((2, 3)).square().mean())
                 if progress < self.recipe.warm_share:
                     break
             response = actions.responses(state.image)

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from wsisr.errors import ModelError, UsageError
 from wsisr.models.checkpoint import WEIGHTS, Card, read_checkpoint
-from wsisr.models.linear import Linear
+from wsisr.models.linear import FilteredNetwork, Linear
 from wsisr.models.registry import DEFAULT_MODEL, SHIPPED
-from wsisr.models.settings import NetworkSettings, Settings
+from wsisr.models.settings import FilterSettings, NetworkSettings, Settings
 from wsisr.training.recipe import Recipe, Training, read_recipe
 from wsisr.upscaled.model import Model, load_model
 
@@ -45,15 +45,28 @@ def starting_point(
         )
     training = recipe.training if seed is None else replace(recipe.training, seed=seed)
     if checkpoint:
-        if (checkpoint.card.architecture, checkpoint.card.settings) != (recipe.architecture, recipe.settings):
+        card = checkpoint.card
+        if (card.architecture, _as_measured(card.settings)) != (
+            recipe.architecture,
+            _as_measured(recipe.settings),
+        ):
             raise ModelError(f"{start} does not have the architecture and [model] settings of {config}")
-        return Start(Model.of(checkpoint), training, checkpoint.sha256)
+        # A table of kernels cannot be fitted any more, so such a filter starts again from the shipped one.
+        tabulated = card.architecture == "linear" and not checkpoint.meter
+        return Start(load_model("linear") if tabulated else Model.of(checkpoint), training, checkpoint.sha256)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(training.seed)
         fresh = Model.untrained(Card(recipe.architecture, recipe.settings))
-    if recipe.settings.start == "linear" and not isinstance(fresh.net, Linear):
-        fresh.net.linear = load_model("linear").net.linear
+    if isinstance(fresh.net, FilteredNetwork) and not isinstance(fresh.net, Linear):
+        shipped = load_model("linear").net
+        fresh.net.meter = shipped.meter
+        if recipe.settings.start == "linear":
+            fresh.net.linear = shipped.linear
     return Start(fresh, training, None)
+
+
+def _as_measured(settings: Settings) -> Settings:
+    return replace(settings, measured=True) if isinstance(settings, FilterSettings) else settings
 
 
 def _fine_tuning(card: Card) -> Recipe:
@@ -64,7 +77,9 @@ def _fine_tuning(card: Card) -> Recipe:
         read_recipe(finish).training if finish.exists() else first,
         learning_rate=FINE_TUNING * first.learning_rate,
         muon_rate=FINE_TUNING * first.muon_rate,
-        **{key: getattr(first, key) for key in ("steps", "manager_steps", "keep", "seed")},
+        teacher="",
+        keep="best",
+        **{key: getattr(first, key) for key in ("steps", "manager_steps", "seed")},
     )
     return Recipe(card.architecture, card.settings, training)
 

@@ -11,20 +11,20 @@ from pathlib import Path
 
 import msgspec
 
-from wsisr.data.batches import Scanned, Simulated
 from wsisr.data.corpus import load_corpus
 from wsisr.data.samples import Notify, Sample
+from wsisr.data.simulation.shots import Simulated
 from wsisr.errors import DataError, OutputError, UsageError, naming
-from wsisr.evaluation.cases import restoration
 from wsisr.models.checkpoint import Card
 from wsisr.models.devices import find_device, torch_threads
 from wsisr.models.linear import Linear
 from wsisr.models.rcnn.network import Rcnn
-from wsisr.models.settings import Effort
+from wsisr.models.registry import DEFAULT_MODEL
 from wsisr.models.star_rl.network import StarRl
 from wsisr.records import SCALES
 from wsisr.resources import allotted_cpus, check_device, check_threads
-from wsisr.training.least_squares import fit_scanned, fit_simulated
+from wsisr.training.fitting import fit_scanned, fit_simulated, simulate
+from wsisr.training.lessons import Lessons, ScannedLessons, SimulatedLessons
 from wsisr.training.loop import Loop
 from wsisr.training.progress import Progress
 from wsisr.training.recipe import Training
@@ -35,8 +35,8 @@ from wsisr.version import __version__
 from wsisr.writing.workspace import clear, sync, workspace
 
 DEFAULT_MINUTES = 30.0
-SCANNED_CROPS = 512
 FEW_STEPS = 200
+NOTICEABLE_DB = 0.005
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,12 @@ class Trained:
     """Validation gain over bicubic in dB, by scale and protocol."""
     linear: dict[str, float]
     """The same for the shipped linear filter."""
+    start: dict[str, float]
+    """The same for the weights that it started from. Empty if it started from nothing."""
+    change: float | None
+    """The overall gain over those, in dB. Below 0, training made things worse."""
+    verdict: str
+    """The same in words."""
 
 
 def train(
@@ -87,32 +93,43 @@ def train(
                 f"{path} exists, and training never replaces a checkpoint; choose another with -o"
             )
         samples, held_out = load_corpus(Path(data), Path(val) if val else None, training.seed, notify)
-        batches = (
-            Scanned(samples, card.blur) if samples[0].ladders else Simulated(samples, training.lossless_share)
-        )
-        scales = tuple(s for s in batches.scales if s in training.scales and s in card.scales)
+        real = bool(samples[0].ladders)
+        if real:
+            lessons: Lessons = ScannedLessons(samples, learner)
+        else:
+            teacher = load_model(training.teacher) if training.teacher else None
+            simulated = Simulated(samples, training.lossless_share)
+            lessons = SimulatedLessons(simulated, learner, net.linear, training, teacher, str(where))
+        scales = tuple(s for s in lessons.scales if s in training.scales and s in card.scales)
         if not scales:
             raise DataError(f"{data} has no pair of resolutions at a scale that this model is trained for")
         shares = {scale: training.scale_shares[SCALES.index(scale)] for scale in scales}
-        validation = Validation(held_out, shares)
+        validation = Validation(held_out, shares, device)
         fitting = isinstance(net, Linear) and parent is None
-        linear = {} if fitting else validation.gains(restoration(load_model("linear"), Effort(), device))
-        progress = Progress(linear=validation.overall(linear) if linear else 0.0)
-        if isinstance(batches, Scanned) and card.settings.start == "linear":
-            fit_scanned(net.linear, batches, SCANNED_CROPS, training.seed)
-        elif isinstance(net, Linear) and isinstance(batches, Simulated):
-            for progress.share in fit_simulated(net.linear, batches, training.batch, training.seed):
+        linear = {} if fitting else validation.gains(load_model("linear"))
+        before = validation.gains(load_model(start or model or DEFAULT_MODEL)) if parent else {}
+        progress = Progress(linear=validation.overall(linear))
+        seconds = None if minutes is None else max(0.0, 60 * minutes - (time.monotonic() - began))
+        refitted = real and card.settings.start == "linear"
+        if isinstance(lessons, ScannedLessons) and refitted:
+            fit_scanned(net.linear, lessons, training.seed)
+        elif isinstance(net, Linear) and not real:
+            examples = []
+            for example in simulate(simulated, training, shares, seconds, threads):
+                examples.append(example)
+                progress.step, progress.share = len(examples), min(1, len(examples) / max(1, training.steps))
                 report(progress)
+            fit_simulated(learner, examples, training, with_meter=fitting)
         if not isinstance(net, Linear):
-            seconds = None if minutes is None else max(0.0, 60 * minutes - (time.monotonic() - began))
-            loop = Loop(learner, net, batches, validation, training, shares, seconds, where, progress, report)
+            loop = Loop(learner, net, lessons, validation, training, shares, seconds, where, progress, report)
             loop.run(folder / "state.safetensors", _identity(samples, card, training, parent))
             progress = loop.progress
             if minutes and progress.step < FEW_STEPS:
                 notify(
                     f"the budget allowed only {progress.step} steps, too few to learn much; raise --minutes"
                 )
-        gains = validation.gains(restoration(learner, Effort(), device))
+        gains = validation.gains(learner)
+        change = validation.overall(gains) - validation.overall(before) if before else None
         provenance = {
             "wsisr": __version__,
             "training": msgspec.to_builtins(training),
@@ -121,14 +138,30 @@ def train(
             "sources": len(samples),
             "validation_db": {name: round(gain, 3) for name, gain in gains.items()},
         }
-        real = isinstance(batches, Scanned) or (card.real_pairs and not isinstance(net, Linear))
+        real = real or (card.real_pairs and not isinstance(net, Linear))
         learner.card = replace(card, scales=scales, mpp=_pixel_sizes(samples, scales), real_pairs=real)
         learner.card = replace(learner.card, provenance=provenance)
         (folder / "checkpoint").write_bytes(learner.to_bytes())
         sync(folder / "checkpoint")
         (folder / "checkpoint").rename(path)
         clear(folder)
-    return Trained(path, progress.step, time.monotonic() - began, gains, linear or gains)
+    unchanged = progress.best_step == 0 and progress.gain is not None and not refitted
+    verdict = _verdict(validation.overall(gains), change, unchanged)
+    seconds = time.monotonic() - began
+    return Trained(path, progress.step, seconds, gains, linear or gains, before, change, verdict)
+
+
+def _verdict(gain: float, change: float | None, unchanged: bool) -> str:
+    """`unchanged` says that no weights of the network validated better than its first."""
+    over_bicubic = f"On held-out data the result is {gain:+.2f} dB over bicubic"
+    if change is None:
+        return f"{over_bicubic}." + " It is WORSE than plain resizing." * (gain < 0)
+    found = f"{over_bicubic}, and {change:+.2f} dB over the weights that it started from."
+    if unchanged:
+        return f"{found} Training made the network no better, or worse, so it keeps its starting weights."
+    if change <= -NOTICEABLE_DB:
+        return f"{found} Training made things WORSE: keep the model that you had."
+    return found if change >= NOTICEABLE_DB else f"{found} Training made no difference."
 
 
 def _pixel_sizes(samples: Sequence[Sample], scales: Sequence[int]) -> tuple[float, ...]:

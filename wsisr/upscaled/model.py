@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache, partial
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import torch
 
+from wsisr.errors import UsageError
+from wsisr.measuring.meter import Meter, meter_in
+from wsisr.measuring.sample import measure_image
 from wsisr.models.checkpoint import Card, Checkpoint, read_checkpoint
 from wsisr.models.devices import fastest_precision, find_device, has_fast_integers
-from wsisr.models.settings import Effort
+from wsisr.models.linear import FilteredNetwork, Linear
+from wsisr.models.settings import Effort, FilterSettings
 from wsisr.models.upscaler import Network, Setup
 from wsisr.models.weights import load_network, network_bytes
 from wsisr.options import check_choice
-from wsisr.records import Degradation
+from wsisr.records import Degradation, Measures, Pixels, TileRecord
 from wsisr.resources import check_device
 from wsisr.upscaled.options import PRECISIONS
 from wsisr.upscaled.tiler import Tiler
@@ -38,6 +45,22 @@ class Model:
     def to_bytes(self) -> bytes:
         return network_bytes(self.card, self.net)
 
+    @property
+    def meter(self) -> Meter | None:
+        """None if the model takes no measures."""
+        tensors = self.net.state_dict()
+        return meter_in({name: tensors[name].cpu().numpy() for name in tensors if name.startswith("meter.")})
+
+    def filter_alone(self) -> Model:
+        """The linear filter that this model corrects, or else the shipped one."""
+        if not isinstance(self.net, FilteredNetwork):
+            return load_model("linear")
+        settings = FilterSettings(self.card.settings.tile_output_px, measured=self.net.settings.measured)
+        with torch.random.fork_rng(devices=[]):
+            net = Linear(settings)
+        net.linear, net.meter = self.net.linear, self.net.meter
+        return Model(replace(self.card, architecture="linear", settings=settings), net, "linear")
+
     def upscaler(
         self,
         scale: int = 2,
@@ -47,24 +70,64 @@ class Model:
         threshold: float = Effort.threshold,
         device: str = "auto",
         precision: str = "auto",
+    ) -> ImageUpscaler:
+        """Each image is measured, unless `degradation` is a slide's measures.
+
+        Any other `degradation` tells the file's compression, and the blur unless that is the card's.
+        """
+        stated = degradation or Degradation(blur=self.card.blur)
+        options = {"patches": patches, "threshold": threshold, "device": device, "precision": precision}
+        set_up = lru_cache(1)(partial(self.tiler, scale, **options))
+        set_up(stated)  # A wrong argument is refused now.
+        meter, blur = self.meter, None if stated.blur == self.card.blur else stated.blur
+        if meter is None or isinstance(stated, Measures):
+            return ImageUpscaler(lambda _: set_up(stated))
+        return ImageUpscaler(lambda image: set_up(measure_image(image, stated, meter).told(blur)))
+
+    def tiler(
+        self,
+        scale: int,
+        degradation: Degradation,
+        *,
+        patches: int | None = Effort.patches,
+        threshold: float = Effort.threshold,
+        device: str = "auto",
+        precision: str = "auto",
     ) -> Tiler:
-        """`degradation` defaults to lossless input with the model's own blur."""
+        """The model, set up for just this degradation."""
         self.card.check_scale(scale, self.name)
         check_device(device)
         check_choice("precision", precision, (*PRECISIONS, "bfloat16", "float16"))
         where, fastest = find_device(str(device)), precision == "auto"
         setup = Setup(
             int(scale),
-            degradation or Degradation(blur=self.card.blur),
+            degradation,
             Effort(patches, threshold),
             where,
             fastest_precision(where) if fastest else getattr(torch, precision),
             integers=fastest and has_fast_integers(where),
         )
-        is_there = all(tensor.device == where for tensor in self.net.state_dict().values())
-        set_up = torch.no_grad()((self.net if is_there else copy.deepcopy(self.net).to(where)).upscaler)
+        is_there = all(tensor.device == where for tensor in chain(self.net.parameters(), self.net.buffers()))
+        net = self.net if is_there else copy.deepcopy(self.net).to(where)
+        set_up, for_glass = torch.no_grad()(net.upscaler), torch.no_grad()(net.for_glass)
         exact = replace(setup, dtype=torch.float32, integers=False)
-        return Tiler(set_up(setup), cache(lambda: set_up(exact)), self.card.kind.has_actions)
+        return Tiler(
+            set_up(setup), cache(lambda: set_up(exact)), for_glass(setup), self.card.kind.has_actions
+        )
+
+
+@dataclass(frozen=True)
+class ImageUpscaler:
+    """Any number of threads may use it at once."""
+
+    tiler_for: Callable[[Pixels], Tiler]
+
+    def upscale(self, image: Pixels) -> tuple[Pixels, list[TileRecord]]:
+        """Enlarges a whole image that is in memory. The records are the lines of its action log."""
+        image = np.asarray(image)
+        if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+            raise UsageError(f"an image must be uint8, height × width × 3, not {image.dtype} {image.shape}")
+        return self.tiler_for(image).upscale(image)
 
 
 def load_model(model: str | Path) -> Model:

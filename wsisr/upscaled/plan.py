@@ -31,6 +31,7 @@ def plan(source: Slide, checkpoint: Checkpoint, options: PixelOptions) -> Proven
                 f"{source.path} has pixels of {info.mpp}, but the model learned a scanner's blur at "
                 f"{least:.3g} to {most:.3g} µm; --force runs it anyway"
             )
+    own_blur = None if checkpoint.meter else card.blur
     return Provenance(
         fingerprint=info.fingerprint,
         scan=options.scan,
@@ -40,7 +41,7 @@ def plan(source: Slide, checkpoint: Checkpoint, options: PixelOptions) -> Proven
         scale=scale,
         region=window,
         mpp=PixelSize(info.mpp.x / scale, info.mpp.y / scale) if info.mpp else None,
-        blur=card.blur if options.blur is None or card.real_pairs else options.blur,
+        blur=own_blur if options.blur is None or card.real_pairs else options.blur,
         source_quality=info.degradation.quality,
         source_coding=info.degradation.coding,
         patches=options.patches if card.kind.has_actions else None,

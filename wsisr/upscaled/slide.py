@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from wsisr.caching import Cache
 from wsisr.geometry import Region, Size
+from wsisr.measuring.sample import measure_slide
 from wsisr.models.checkpoint import Checkpoint
 from wsisr.provenance import Provenance
-from wsisr.records import Degradation, Pixels, PixelSize, place_of
+from wsisr.records import Degradation, Measures, Pixels, PixelSize, place_of
 from wsisr.slides.base import Rendered, Slide
 from wsisr.slides.levels import Level
 from wsisr.slides.prepared import PreparedSlide
@@ -19,6 +20,7 @@ from wsisr.upscaled.options import PixelOptions
 from wsisr.upscaled.plan import notices, plan
 
 if TYPE_CHECKING:
+    from wsisr.upscaled.model import Model
     from wsisr.upscaled.tiler import Enlarged, Tiler
 
 
@@ -34,11 +36,12 @@ class _Wanted(NamedTuple):
 
 
 _tilers: Cache[_Wanted, Tiler] = Cache(16)
-"""Slides from one scanner share a model that is set up once."""
+"""Models that are set up for a slide."""
+_models: Cache[Checkpoint, Model] = Cache(4)
 
 
 class UpscaledSlide(Slide):
-    """Torch is imported only with the first pixel, so skipping a finished slide is quick.
+    """The scan is measured, and torch imported, only with the first pixel, so skipping a slide is quick.
 
     Pixels are exactly repeatable when they are asked for in one of `model_threads`.
     """
@@ -55,16 +58,8 @@ class UpscaledSlide(Slide):
         self.path, self.stamps = scan.path, scan.stamps
         self.needs_brightfield = checkpoint.card.kind.has_weights
         self.scale, self.window = made.scale, Region(*made.region)
-        self._wanted = _Wanted(
-            checkpoint,
-            made.scale,
-            made.degradation,
-            made.patches,
-            made.threshold,
-            options.device,
-            slot,
-            made.precision,
-        )
+        self._scan, self._checkpoint, self._device, self._slot = scan, checkpoint, options.device, slot
+        self._measured: Cache[None, Measures] = Cache(1)
         tile, power = checkpoint.card.settings.tile_output_px, scan.info.objective_power
         self.info = replace(
             self._source.info,
@@ -83,7 +78,27 @@ class UpscaledSlide(Slide):
 
     @property
     def tiler(self) -> Tiler:
-        return _tilers.get(self._wanted, _set_up)
+        made = self.measure()
+        wanted = _Wanted(
+            self._checkpoint,
+            made.scale,
+            made.degradation,
+            made.patches,
+            made.threshold,
+            self._device,
+            self._slot,
+            made.precision,
+        )
+        return _tilers.get(wanted, _set_up)
+
+    def measure(self, known: Measures | None = None) -> Provenance:
+        """The provenance with the scan's measures, which are taken only once, and not at all if `known`."""
+        meter = self._checkpoint.meter
+        if meter and not self.provenance.measures:
+            taken = known or self._measured.get(None, lambda _: measure_slide(self._scan, meter))
+            told = taken.told(self.provenance.stated_blur)
+            self.provenance = replace(self.provenance, measures=told, blur=told.blur)
+        return self.provenance
 
     def load(self) -> None:
         upscaler = self.tiler.upscaler
@@ -133,7 +148,7 @@ def _set_up(wanted: _Wanted) -> Tiler:
 
         checkpoint, scale, degradation, patches, threshold, device, slot, precision = wanted
         device = str(find_device(device, slot))
-        return Model.of(checkpoint).upscaler(
+        return _models.get(checkpoint, Model.of).tiler(
             scale, degradation, patches=patches, threshold=threshold, device=device, precision=precision
         )
 

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from wsisr.errors import ModelError, UsageError
+from wsisr.errors import ModelError
 from wsisr.geometry import Region, Size
 from wsisr.models.bicubic import interpolated
 from wsisr.models.devices import STREAMS, download, free_memory, own_stream, upload
@@ -69,19 +68,23 @@ class Enlarged:
 class Tiler:
     """Any number of threads may use it at once."""
 
-    def __init__(self, upscaler: Upscaler, in_float32: Callable[[], Upscaler], has_actions: bool) -> None:
+    def __init__(
+        self,
+        upscaler: Upscaler,
+        in_float32: Callable[[], Upscaler],
+        for_glass: Upscaler | None,
+        has_actions: bool,
+    ) -> None:
         """`in_float32` gives the upscaler that redoes a tile when reduced precision overflows."""
         self.upscaler, self._in_float32, self._glass = upscaler, in_float32, Glass(has_actions)
+        self._for_glass = for_glass
         self._device = device = upscaler.setup.device
         self.batch = upscaler.cpu_batch
         if device.type == "cuda":  # As large as memory allows.
             self.batch = max(1, free_memory(device) // (STREAMS * TILE_BYTES))
 
     def upscale(self, image: Pixels) -> tuple[Pixels, list[TileRecord]]:
-        """Enlarges a whole image that is in memory. The records are the lines of its action log."""
-        image = np.asarray(image)
-        if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
-            raise UsageError(f"an image must be uint8, height × width × 3, not {image.dtype} {image.shape}")
+        """A whole image, and the lines of its action log."""
         bounds = Region(0, 0, image.shape[1], image.shape[0])
         enlarged = self.enlarge(mirrored_crop(image, self.context(bounds)), bounds, bounds, bounds.size)
         return enlarged.pixels(enlarged.bounds), enlarged.records(enlarged.bounds)
@@ -135,6 +138,9 @@ class Tiler:
         upscaler, sizes = self.upscaler, [extents[index] for index in chosen]
         indices = torch.tensor(chosen, device=crops.device)
         taken = crops if len(chosen) == len(crops) else crops.index_select(0, indices)
+        if bare and self._for_glass:
+            yield self._for_glass.restore(taken, sizes)[0], Decided(chosen, self._glass)
+            return
         if bare:
             yield interpolated(taken, upscaler.margin, upscaler.scale), Decided(chosen, self._glass)
             return

@@ -12,7 +12,7 @@ from wsisr.errors import OutputError, SlideError, naming
 from wsisr.geometry import Region
 from wsisr.slides import Slide
 from wsisr.threads import model_threads
-from wsisr.writing.existing import is_done
+from wsisr.writing.existing import done_already
 from wsisr.writing.journal import IMAGE, log_in
 from wsisr.writing.options import WriteOptions
 from wsisr.writing.output import Output
@@ -38,16 +38,16 @@ def write(
     skipped = Result(slide.path, path, "skipped", size=slide.info.size, mpp=slide.info.mpp)
     with naming(path, OutputError):
         # Unless there is unfinished work to clear away, a finished folder may be read-only.
-        if (output.options.dry_run or not workspace_of(path).exists()) and is_done(output):
-            return skipped
+        if (output.options.dry_run or not workspace_of(path).exists()) and (done := done_already(output)):
+            return replace(skipped, notices=done.notices)
         if output.options.dry_run:
             return replace(
                 skipped, status="planned", bytes_needed=bytes_needed(output), notices=output.notices
             )
         with workspace(path, waiting=lambda: watch(Advance(path, 0, slide.bounds.area))) as folder:
-            if is_done(output):
+            if done := done_already(output):
                 clear(folder)
-                return skipped
+                return replace(skipped, notices=done.notices)
             check_space(output, written=sum(file.stat().st_size for file in folder.rglob("*")))
             slide.load()
             with nullcontext(pool) if pool else model_threads(output.options.threads) as threads:
@@ -62,7 +62,7 @@ def _streamed(stream: Stream, watch: OnProgress, result: Result) -> Result:
         if not getattr(error.__cause__, "errno", None):  # A disk may come back; a bad slide stays bad.
             clear(stream.folder)
         raise
-    is_done(output)  # Something may have been put there meanwhile.
+    done_already(output)  # Something may have been put there meanwhile.
     _publish(stream.folder, output)
     dark = entries[-1].dark and output.slide.needs_brightfield
     return replace(

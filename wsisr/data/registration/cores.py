@@ -43,7 +43,7 @@ def find_cores(folder: Path) -> list[Core] | None:
         if len(levels) < 2:
             return None
         for power, level in sorted(levels):
-            for key, (name, path) in _named_slides(level, power).items():
+            for key, (name, path) in named_slides(level, power).items():
                 cores.setdefault(key, []).append((name, ScanFile(power, path)))
     except OSError as error:
         raise slide_error(Path(error.filename or folder), error) from error
@@ -55,7 +55,7 @@ def _power(text: str) -> float | None:
     return float((match[1] or match[2]).replace(",", ".")) if match else None
 
 
-def _named_slides(level: Path, power: float) -> dict[str, tuple[str, Path]]:
+def named_slides(level: Path, power: float = 0) -> dict[str, tuple[str, Path]]:
     """Each slide and its core's name, under a key that ignores letter case."""
     named: dict[str, tuple[str, Path]] = {}
     found = {path: kinds.identify(path) for path in _slides(level, Sets())}

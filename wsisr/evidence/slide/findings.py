@@ -1,4 +1,4 @@
-"""What a report says of a slide: which tiles changed most, and how well the output agrees with the scan."""
+"""What a report says of a slide: which tiles changed most, and whether the output shows signs of harm."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ from scipy.ndimage import gaussian_filter
 
 from wsisr.data.simulation.protocols import resized
 from wsisr.evaluation.planes import decibels, power
+from wsisr.evidence.slide.harm import Detail, Sign, Views, detail_kept, signs_of_harm
 from wsisr.evidence.slide.survey import Survey
 from wsisr.evidence.subject import Subject
 from wsisr.geometry import Region
 from wsisr.records import Pixels
 
-SAMPLE = 64
+SAMPLE, GLASS_SAMPLE = 64, 16
 MOST_SHOWN, TYPICAL_SHOWN, MOST_LISTED = 8, 4, 100
 CONTEXT = 6
 """Input pixels that the widest blur and the bicubic reduction reach together."""
@@ -29,7 +30,7 @@ class Changed(NamedTuple):
 
 
 class Agreement(NamedTuple):
-    """Of an enlargement, degraded again, with the scan."""
+    """Of an enlargement, degraded again as the model assumed, with the scan. It does not rank the two."""
 
     rmse: float
     psnr: float
@@ -44,12 +45,15 @@ class Findings:
     sampled: int
     output: Agreement
     bicubic: Agreement
+    signs: list[Sign]
+    detail: Detail | None
 
 
 def examine(subject: Subject, survey: Survey) -> Findings:
-    candidates = survey.candidates()
-    sample = np.sort(np.random.default_rng(0).permutation(candidates)[:SAMPLE])
+    candidates, rng = survey.candidates(), np.random.default_rng(0)
+    sample = np.sort(rng.permutation(candidates)[:SAMPLE])
     places = [survey.place(index) for index in sample]
+    views = [_views(subject, place) for place in places]
     measured = np.array([_measure(subject, place) for place in places])
     errors = np.average(measured[:, 1:], axis=0, weights=[place.area for place in places])
     output, bicubic = (Agreement(math.sqrt(error), decibels(255**2, error)) for error in errors)
@@ -67,7 +71,15 @@ def examine(subject: Subject, survey: Survey) -> Findings:
         [Changed(survey.place(indices[each]), float(changes[each])) for each in part]
         for part in (order[:count], order[middle])
     )
-    return Findings(baseline, most, typical, len(sample), output, bicubic)
+    bare = np.setdiff1d(np.flatnonzero(survey.stopped("glass") & ~survey.tiles["filled"]), sample)
+    glass = [_views(subject, survey.place(index)) for index in rng.permutation(bare)[:GLASS_SAMPLE]]
+    judged = signs_of_harm(views + glass), detail_kept(views)
+    return Findings(baseline, most, typical, len(sample), output, bicubic, *judged)
+
+
+def _views(subject: Subject, place: Region) -> Views:
+    region = subject.provenance.in_source(place)
+    return Views(region, subject.source.read(region), subject.output.read(place), subject.bicubic(region))
 
 
 def _measure(subject: Subject, place: Region) -> tuple[float, float, float]:
@@ -78,7 +90,7 @@ def _measure(subject: Subject, place: Region) -> tuple[float, float, float]:
     output, bicubic = subject.output.read(area), subject.bicubic(context)
 
     def error(pixels: Pixels) -> float:
-        sigma = subject.provenance.blur * subject.scale
+        sigma = subject.provenance.degradation.blur * subject.scale
         blurred = gaussian_filter(pixels, sigma, axes=(0, 1), output=np.float32).round().astype(np.uint8)
         again = resized(blurred, 1 / subject.scale)[region.within(context)]
         return power(np.subtract(again, scan, dtype=np.float32))

@@ -10,14 +10,16 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from wsisr.evidence.files import Target, encoded
-from wsisr.evidence.palette import ACTION_COLOURS, ACTION_NAMES, AMOUNT
+from wsisr.evidence.palette import ACTION_COLOURS, ACTION_NAMES, AMOUNT, SOFTNESS
 from wsisr.evidence.slide.findings import MOST_SHOWN, Changed, Findings, examine
+from wsisr.evidence.slide.focus import focus_map
 from wsisr.evidence.slide.geojson import feature_collection
 from wsisr.evidence.slide.survey import Survey, survey
 from wsisr.evidence.slide.work_map import work_map
 from wsisr.evidence.subject import Subject, open_subject, storage
 from wsisr.geometry import Size
-from wsisr.records import BEYOND_LIGHT, LIGHT_MPP, LOSSLESS, Pixels, PixelSize
+from wsisr.measuring.words import compression, described
+from wsisr.records import BEYOND_LIGHT, LIGHT_MPP, Degradation, Pixels, PixelSize
 from wsisr.writing.finished import log_of
 from wsisr.writing.formats.registry import format_of
 
@@ -71,8 +73,11 @@ def _render(subject: Subject, tiles: Survey, findings: Findings, title: str) -> 
         beyond_light=BEYOND_LIGHT if made.mpp and min(made.mpp) < LIGHT_MPP else None,
         storage=storage(made),
         format=format_of(subject.output.path).title,
-        lossy_scan=made.source_quality < LOSSLESS,
+        scan_loss=compression(Degradation(0, made.source_quality, made.source_coding)),
         overview=overview,
+        measures=described(made.measures) if made.measures else None,
+        focus=focus_map(subject, Size(*overview.shape[1::-1])),
+        soft_ramp=SOFTNESS,
         map=worked,
         ramp=AMOUNT,
         tiles=len(tiles.tiles),

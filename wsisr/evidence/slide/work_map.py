@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wsisr.evidence.palette import AMOUNT, rgb, shaded
+from wsisr.evidence.palette import AMOUNT, GLASS, rgb, shaded
 from wsisr.evidence.slide.survey import Survey
 from wsisr.geometry import Size
 from wsisr.records import Pixels
@@ -34,7 +34,7 @@ def work_map(survey: Survey, output: Size, size: Size) -> WorkMap:
     kinds = (
         ("Worked by the model", AMOUNT[1], survey.worked & sound),
         ("Left as the linear filter made it", "#e6d9a8", ~survey.worked & ~glass & sound),
-        ("Bare glass, only interpolated", "#f4f5f7", glass & sound),
+        ("Bare glass, which needs no network", GLASS, glass & sound),
         ("Unreadable in the scan, filled with white", "#d55e00", ~sound),
     )
     colours = np.empty((len(tiles), 3), np.uint8)

@@ -13,10 +13,10 @@ from wsisr.evidence.tile.tracing import trace
 from wsisr.geometry import Region, Size
 from wsisr.models.checkpoint import read_checkpoint
 from wsisr.models.linear import Linear
-from wsisr.models.registry import SHIPPED
+from wsisr.models.registry import EARLIER_WEIGHTS, SHIPPED
 from wsisr.records import TileRecord
 from wsisr.threads import model_threads
-from wsisr.upscaled.model import Model, load_model
+from wsisr.upscaled.model import Model
 from wsisr.writing.action_log import parse_line, read_lines
 from wsisr.writing.finished import log_of
 
@@ -57,6 +57,11 @@ def _recorded_model(subject: Subject, model: str | Path | None) -> Model:
     made, output = subject.provenance, subject.output.path
     if model is None and made.model not in SHIPPED:
         raise ModelError(f"{output} was made by a checkpoint file ({made.model}); give that with --model")
+    if model is None and made.model_sha256 in EARLIER_WEIGHTS:
+        raise ModelError(
+            f"{output} was made by the weights of wsisr 0.1.0; give --model that release's "
+            f"models/{made.model}.safetensors, or redo it with `wsisr upscale --update`"
+        )
     checkpoint = read_checkpoint(model or made.model)
     if checkpoint.sha256 != made.model_sha256:
         raise ModelError(
@@ -79,7 +84,7 @@ def _explain(subject: Subject, model: Model, point: Region) -> Explanation:
     elif traced.episode:
         name, baseline = f"{model.card.settings.start.title()} start", traced.episode.start_pixels()
     else:
-        name, baseline = "Linear filter", trace(load_model("linear"), subject, region).result
+        name, baseline = "Linear filter", trace(model.filter_alone(), subject, region).result
     regions = traced.episode.regions if traced.episode else []
     patches = [patch.moved(cell.x, cell.y).clipped(place) for patch in regions]
     as_logged = logged == (traced.record["stop"], sorted(patch[:2] for patch in patches if patch.area))

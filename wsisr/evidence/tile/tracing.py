@@ -13,7 +13,6 @@ from wsisr.geometry import Region
 from wsisr.models.star_rl import actions
 from wsisr.models.star_rl.decisions import Episodes, Patches
 from wsisr.models.star_rl.upscaler import StarUpscaler
-from wsisr.models.tensors import to_float
 from wsisr.records import Pixels, TileRecord
 from wsisr.upscaled.model import Model
 
@@ -32,7 +31,7 @@ def trace(model: Model, subject: Subject, cell: Region) -> Trace:
     """`cell` is in the source's pixels. STAR-RL's result comes from replaying its actions."""
     made, bounds = subject.provenance, subject.source.bounds
     # On the CPU, where saved actions are replayed.
-    tiler = model.upscaler(
+    tiler = model.tiler(
         made.scale,
         made.degradation,
         patches=made.patches,
@@ -49,7 +48,7 @@ def trace(model: Model, subject: Subject, cell: Region) -> Trace:
     if isinstance(batch.decisions, Episodes):
         patches = batch.decisions.patches
         with torch.inference_mode():
-            start = agents.begin(to_float(torch.tensor(context)[None])).image[0].numpy()
+            start = agents.begin(torch.tensor(context)[None]).image[0].numpy()
     else:  # Glass.
         patches = Patches.none(agents.settings)
         reach = [(actions.REACH, actions.REACH)] * 2

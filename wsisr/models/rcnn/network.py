@@ -9,37 +9,33 @@ import torch
 from torch import nn
 
 from wsisr.models import linear_filter
+from wsisr.models.conditions import condition
 from wsisr.models.devices import fastest_precision
 from wsisr.models.integers import IntegerStack
-from wsisr.models.layers import (
-    ConditionedConv,
-    ConditionEmbedding,
-    condition,
-    trunk,
-)
+from wsisr.models.layers import ConditionedConv, ConditionEmbedding, trunk
+from wsisr.models.linear import FilteredNetwork
 from wsisr.models.managers import Managers
 from wsisr.models.rcnn.settings import RcnnSettings
 from wsisr.models.rcnn.stages import Stage, margin_of, run_stages
 from wsisr.models.rcnn.upscaler import RcnnUpscaler
 from wsisr.models.tensors import centre, to_float, to_pixels
-from wsisr.models.upscaler import Network, Setup
+from wsisr.models.upscaler import Setup
 from wsisr.records import Degradation, Pixels
 
 
-class Rcnn(Network):
+class Rcnn(FilteredNetwork):
     settings: RcnnSettings
 
     def __init__(self, settings: RcnnSettings) -> None:
         super().__init__(settings)
         width = settings.width
-        self.linear = linear_filter.LinearFilter()
-        self.embedding = ConditionEmbedding()
+        self.embedding = ConditionEmbedding(self.conditions)
         self.trunk = trunk(linear_filter.CHANNELS, width, settings.depth)
         self.head = ConditionedConv(width, linear_filter.CHANNELS, 1, gain=0)
         inputs = [linear_filter.CHANNELS] + [width] * (settings.depth - 1) if settings.connections else []
         self.recurrent = nn.ModuleList(ConditionedConv(width, width, 1, gain=0) for _ in inputs)
         self.prelayer = nn.ModuleList(ConditionedConv(channels, width, 1, gain=0) for channels in inputs)
-        self.managers = Managers(linear_filter.CHANNELS)
+        self.managers = Managers(linear_filter.CHANNELS, self.conditions)
 
     def upscaler(self, setup: Setup) -> RcnnUpscaler:
         stages, integers = self.stages(setup.scale, setup.degradation, setup.dtype), None
@@ -53,7 +49,7 @@ class Rcnn(Network):
     def full_mode(self, scans: Sequence[Pixels], degradation: Degradation) -> Pixels:
         """Each stage is fed a real scan, twice as fine as the one before."""
         scale, (height, width, _) = 2 ** len(scans), scans[0].shape
-        side, margin, device = max(height, width), margin_of(self.settings, scale), self.linear.first.device
+        side, margin, device = max(height, width), margin_of(self.settings, scale), self.linear.later.device
         side += side % 2
         padding = np.array([[margin, margin + side - height], [margin, margin + side - width], [0, 0]])
         squares = [np.pad(scan, padding << index, "symmetric") for index, scan in enumerate(scans)]

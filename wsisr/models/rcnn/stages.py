@@ -61,6 +61,12 @@ def run_stages(
 def _from_below(stage: Stage, depth: int, below: list[Tensor], side: int) -> Tensor:
     """R[i] * up(H[i,j-1]) + P[i] * up(H[i-1,j-1]). Both are 1×1, so they run before the enlargement."""
     half = (side + 2) // 4 * 2
-    links = stage.recurrent[depth](centre(below[depth + 1], half))
-    links += stage.prelayer[depth](centre(below[depth], half))
-    return centre(F.interpolate(links, scale_factor=2.0), side)
+    links = stage.recurrent[depth](_cropped(below[depth + 1], half))
+    links += stage.prelayer[depth](_cropped(below[depth], half))
+    return _cropped(F.interpolate(links, scale_factor=2.0), side)
+
+
+def _cropped(features: Tensor, side: int) -> Tensor:
+    """The gradient of a slice has another layout than the features, which slows all that follows."""
+    cut = (features.shape[-1] - side) // 2
+    return F.pad(features, [-cut] * 4) if features.requires_grad else centre(features, side)

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from wsisr.geometry import Size
+from wsisr.models.conditions import condition
 from wsisr.models.integers import IntegerStack
-from wsisr.models.layers import condition
-from wsisr.models.linear_filter import CHANNELS, DIFFERENCES, UNIT, details_of, doubled, enlarged
+from wsisr.models.linear_filter import CHANNELS, DIFFERENCES, UNIT, doubled, enlarged, first_details
 from wsisr.models.managers import Managers
 from wsisr.models.rcnn.settings import RcnnSettings
 from wsisr.models.rcnn.stages import Stage, StageResult, margin_of, run_stages
-from wsisr.models.tensors import centre, to_float, to_pixels
+from wsisr.models.tensors import centre, to_pixels
 from wsisr.models.upscaler import Decisions, Placement, Setup, Upscaler
 from wsisr.records import TileRecord, blank_record
 
@@ -53,11 +53,11 @@ class RcnnUpscaler(Upscaler):
         self.stages, self.managers, self.integers = stages, managers, integers
         self.margin, self.in_integers = margin_of(settings, setup.scale), integers is not None
         self.condition = condition(setup.degradation, setup.scale, setup.device)
+        self.spare_dead = settings.measured
 
     def restore(self, crops: Tensor, extents: Sequence[Size]) -> tuple[Tensor, Gate]:
         tile, side = self.tile_input_px, self.tile_output_px
-        image = to_float(crops)
-        details = details_of(image, self.stages[0].kernel)
+        image, details = first_details(crops, self.stages[0].kernel, self.spare_dead)
         features = self.managers.survey(centre(details, tile), self.condition, tile, tile)
         probability = self.managers.probability(features).flatten()
         worth = probability >= self.setup.effort.threshold

@@ -12,11 +12,7 @@ from torch import Tensor
 
 from wsisr.models import linear_filter
 from wsisr.models.integers import IntegerStack
-from wsisr.models.layers import (
-    Layer,
-    activated,
-    clamp_details,
-)
+from wsisr.models.layers import Layer, activated, clamp_details
 from wsisr.models.managers import Managers
 from wsisr.models.star_rl import actions
 from wsisr.models.star_rl.settings import StarSettings
@@ -82,10 +78,10 @@ class Agents:
         self.stride = self.patch if settings.positions == "grid" else 1
 
     def begin(self, crops: Tensor) -> State:
-        """The linear start of crops that have the network's margin."""
-        side = crops.shape[-1] - 2 * self.margin
-        details = linear_filter.details_of(crops, self.kernels[0])
-        start = linear_filter.enlarged(crops, details, self.kernels)
+        """The linear start of 8-bit crops that have the network's margin."""
+        side = crops.shape[1] - 2 * self.margin
+        image, details = linear_filter.first_details(crops, self.kernels[0], self.settings.measured)
+        start = linear_filter.enlarged(image, details, self.kernels)
         start = centre(start, side * self.scale + 2 * actions.REACH).contiguous().clamp_(0, 255)
         details = centre(details, side + 2 * self.settings.depth)
         return State(F.pad(details, (0, 0, 0, 0, 0, CHANGE)) if self.settings.sees_change else details, start)

@@ -5,31 +5,32 @@ from __future__ import annotations
 import torch
 from torch import nn
 
-from wsisr.models.layers import ConditionedConv, ConditionEmbedding, Layer, condition, trunk
-from wsisr.models.linear_filter import CHANNELS, LinearFilter
+from wsisr.models.conditions import condition
+from wsisr.models.layers import ConditionedConv, ConditionEmbedding, Layer, trunk
+from wsisr.models.linear import FilteredNetwork
+from wsisr.models.linear_filter import CHANNELS
 from wsisr.models.managers import Managers
 from wsisr.models.star_rl.agents import CHANGE, Agents, Weights
 from wsisr.models.star_rl.settings import StarSettings
 from wsisr.models.star_rl.upscaler import StarUpscaler
-from wsisr.models.upscaler import Network, Setup
+from wsisr.models.upscaler import Setup
 from wsisr.records import ACTIONS, SCALES, STRENGTHS, Degradation
 
 
-class StarRl(Network):
+class StarRl(FilteredNetwork):
     settings: StarSettings
 
     def __init__(self, settings: StarSettings) -> None:
         super().__init__(settings)
         channels = CHANNELS + CHANGE * settings.sees_change
         outputs = 1 if settings.policy == "guided" else len(ACTIONS)
-        self.linear = LinearFilter()
-        self.embedding = ConditionEmbedding()
+        self.embedding = ConditionEmbedding(self.conditions)
         self.trunk = trunk(channels, settings.width, settings.depth)
         self.heads = nn.ModuleList(
             ConditionedConv(settings.width, outputs * s * s, 1, gain=0) for s in SCALES
         )
         self.strengths = ConditionedConv(settings.width, len(STRENGTHS), 1, gain=0)
-        self.managers = Managers(channels)
+        self.managers = Managers(channels, self.conditions)
 
     def upscaler(self, setup: Setup) -> StarUpscaler:
         integers = setup.integers and self.settings.activation == "bounded"

@@ -12,7 +12,7 @@ from torch import Tensor
 from wsisr.geometry import Size
 from wsisr.models.star_rl.agents import Agents, Places, State
 from wsisr.models.star_rl.decisions import Episodes, Patches
-from wsisr.models.tensors import centre, to_float, to_pixels
+from wsisr.models.tensors import centre, to_pixels
 from wsisr.models.upscaler import Setup, Upscaler
 from wsisr.records import STOPS, STRENGTHS
 
@@ -39,7 +39,7 @@ class StarUpscaler(Upscaler):
         self.patch_batch = CPU_PATCHES if setup.device.type == "cpu" else 1 << 20
 
     def restore(self, crops: Tensor, extents: Sequence[Size]) -> tuple[Tensor, Episodes]:
-        state = self.agents.begin(to_float(crops))
+        state = self.agents.begin(crops)
         outside = self._outside(torch.tensor(extents, device=crops.device))
         stop = torch.full((len(crops),), _DONE, device=crops.device)
         declined = torch.zeros_like(stop, dtype=torch.float32)

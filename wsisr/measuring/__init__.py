@@ -1,0 +1,1 @@
+"""Measures a scan from its pixels: noise, earlier compression, sharpening and softness. It needs no torch."""
