@@ -1,7 +1,8 @@
-"""Cuts training batches from a scan and its truths."""
+"""Cuts training batches from scans and their truths."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,11 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wsisr.data.crops import random_square, turned
+from wsisr.data.crops import random_square
 from wsisr.models.linear_filter import stage_count
 from wsisr.models.tensors import to_float
 from wsisr.records import Degradation, Pixels
 from wsisr.slides.regions import mirrored_crop
+
+MIRRORS = ((), (1,), (2,), (1, 2))
 
 
 class Lesson(NamedTuple):
@@ -25,27 +28,28 @@ class Lesson(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """Crops that all went through the same degradation, so that one set of weights serves them."""
-
     scan: Tensor
     """The input, in 8 bits."""
     ladder: list[Tensor]
     """The input as an image, then the truth at each doubling, all of the same area."""
-    degradation: Degradation
+    told: list[Degradation]
+    """Of each crop."""
 
     @property
     def scale(self) -> int:
         return 1 << (len(self.ladder) - 1)
 
-    def to(self, device: torch.device) -> Batch:
-        return Batch(self.scan.to(device), [image.to(device) for image in self.ladder], self.degradation)
 
-
-def cropped(lesson: Lesson, rng: np.random.Generator, scale: int, count: int, side: int) -> Batch:
+def cropped(
+    lessons: Sequence[Lesson], rng: np.random.Generator, scale: int, side: int, device: torch.device
+) -> Batch:
+    """A crop of each."""
+    places = [random_square(rng, lesson.images[1], side) for lesson in lessons]
     # Mirrored but not transposed: a line scanner blurs one axis more than the other.
-    places = [(random_square(rng, lesson.images[1], side), int(rng.integers(4))) for _ in range(count)]
-    rungs = []
+    mirrors, rungs = MIRRORS[rng.integers(len(MIRRORS))], []
     for factor in (1 << stage for stage in range(stage_count(scale) + 1)):
-        crops = [turned(mirrored_crop(lesson.images[factor], at.scaled(factor)), turn) for at, turn in places]
-        rungs.append(torch.from_numpy(np.stack(crops)))
-    return Batch(rungs[0], [to_float(rung) for rung in rungs], lesson.degradation)
+        crops = [
+            mirrored_crop(x.images[factor], at.scaled(factor)) for x, at in zip(lessons, places, strict=True)
+        ]
+        rungs.append(torch.from_numpy(np.stack(crops)).to(device).flip(mirrors))
+    return Batch(rungs[0], [to_float(rung) for rung in rungs], [lesson.degradation for lesson in lessons])

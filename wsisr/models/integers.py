@@ -39,6 +39,7 @@ class _IntegerLayer:
         self._scales = weight.abs().amax((1, 2, 3)).clamp(min=1e-12) / 127
         integers = (weight / self._scales[:, None, None, None]).round().to(torch.int8).contiguous()
         self._packed = torch.ops.onednn.qconv_prepack(integers, self._scales, step, zero, *_GEOMETRY, None)
+        assert layer.bias is not None
         self._zeros, self._bias = torch.zeros(len(weight), dtype=torch.int64), layer.bias.float()
         self._input = step, zero
 

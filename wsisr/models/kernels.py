@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wsisr.models.conditions import condition, condition_count
+from wsisr.models.conditions import Told, condition, condition_count
 from wsisr.models.linear_filter import bicubic_corner, details_kernel, stage_count
-from wsisr.records import LOSSLESS, MAX_BLUR, SCALES, WORST_QUALITY, Coding, Degradation, jpeg_loss
+from wsisr.records import LOSSLESS, MAX_BLUR, SCALES, WORST_QUALITY, Coding, jpeg_loss
 
 
 class LinearFilter(nn.Module, ABC):
@@ -22,13 +22,13 @@ class LinearFilter(nn.Module, ABC):
         self.later = nn.Buffer(bicubic_corner().repeat(len(SCALES) - 1, 1, 1, 1, 1))
         """For the last stage, and the one before it."""
 
-    def kernels(self, scale: int, degradation: Degradation, dtype: torch.dtype) -> list[Tensor]:
+    def kernels(self, scale: int, told: Told, dtype: torch.dtype) -> list[Tensor]:
         """One for each stage."""
-        corners = self.corner(scale, degradation), *self.later[: stage_count(scale) - 1].flip(0)
+        corners = self.corner(scale, told), *self.later[: stage_count(scale) - 1].flip(0)
         return [details_kernel(corner, dtype) for corner in corners]
 
     @abstractmethod
-    def corner(self, scale: int, degradation: Degradation) -> Tensor:
+    def corner(self, scale: int, told: Told) -> Tensor:
         """The first stage's kernel."""
 
     @abstractmethod
@@ -49,11 +49,10 @@ class MeasuredFilter(LinearFilter):
         self.base = nn.Buffer(bicubic_corner().repeat(len(SCALES), 1, 1, 1, 1))
         self.parts = nn.Buffer(torch.zeros(*self.base.shape, self.KERNELS))
 
-    def corner(self, scale: int, degradation: Degradation) -> Tensor:
+    def corner(self, scale: int, told: Told) -> Tensor:
         which = SCALES.index(scale)
-        return self.base[which] + self.parts[which] @ self.shares(
-            condition(degradation, scale, self.base.device)
-        )
+        shares = self.shares(condition(told, scale, self.base.device))
+        return self.base[which] + torch.inner(shares, self.parts[which])
 
     def fix(self, scale: int, corner: Tensor) -> None:
         self.base[SCALES.index(scale)], self.parts[SCALES.index(scale)] = corner, 0
@@ -71,10 +70,12 @@ class TabulatedFilter(LinearFilter):
         grid = len(SCALES), len(self.CODINGS), len(self.QUALITIES), len(self.BLURS)
         self.first = nn.Buffer(bicubic_corner().repeat(*grid, 1, 1, 1, 1))
 
-    def corner(self, scale: int, degradation: Degradation) -> Tensor:
-        by_quality = _blend(jpeg_loss(degradation.quality), [jpeg_loss(each) for each in self.QUALITIES])
-        by_blur = _blend(degradation.blur**2, [blur**2 for blur in self.BLURS])
-        bank = self.first[SCALES.index(scale), self.CODINGS.index(degradation.coding)]
+    def corner(self, scale: int, told: Told) -> Tensor:
+        if isinstance(told, list):
+            return torch.stack([self.corner(scale, each) for each in told])
+        by_quality = _blend(jpeg_loss(told.quality), [jpeg_loss(each) for each in self.QUALITIES])
+        by_blur = _blend(told.blur**2, [blur**2 for blur in self.BLURS])
+        bank = self.first[SCALES.index(scale), self.CODINGS.index(told.coding)]
         return torch.tensordot(by_quality.outer(by_blur).to(bank), bank, 2)
 
     def fix(self, scale: int, corner: Tensor) -> None:

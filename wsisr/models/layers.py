@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from wsisr.models.settings import NetworkSettings
 
 SLOPE = 0.1
 CEILING = 4.0
@@ -16,13 +19,28 @@ _SMALL_IMAGE = 20480
 
 class Layer(NamedTuple):
     weight: Tensor
-    bias: Tensor
+    """In training, with a first dimension for the images of the batch: each has its own."""
+    bias: Tensor | None = None
 
     def __call__(self, features: Tensor) -> Tensor:
+        if self.weight.ndim == 5:
+            return self._one_by_one(features) if features.is_cpu else self._as_groups(features)
         # To a small image that is alone in its batch, torch gives another kernel, which rounds otherwise.
         if len(features) == 1 and features.numel() <= _SMALL_IMAGE:
             return self(torch.cat([features, features]))[:1]
         return F.conv2d(features, self.weight, self.bias)
+
+    def _one_by_one(self, features: Tensor) -> Tensor:
+        biases = [None] * len(features) if self.bias is None else self.bias
+        return torch.cat(
+            [F.conv2d(*each) for each in zip(features.split(1), self.weight, biases, strict=True)]
+        )
+
+    def _as_groups(self, features: Tensor) -> Tensor:
+        joined = features.permute(2, 3, 0, 1).flatten(2)[None].permute(0, 3, 1, 2)
+        bias = None if self.bias is None else self.bias.flatten()
+        result = F.conv2d(joined, self.weight.flatten(0, 1), bias, groups=len(features))
+        return result[0].unflatten(0, (len(features), -1))
 
 
 def clamp_details(details: Tensor, activation: str) -> Tensor:
@@ -38,9 +56,20 @@ def activated(features: Tensor, activation: str) -> Tensor:
 
 
 class ConditionedConv(nn.Module):
-    """An unpadded convolution whose gain and bias, per output channel, follow the condition."""
+    """An unpadded convolution whose gain and bias, per output channel, follow the condition.
 
-    def __init__(self, inputs: int, outputs: int, side: int, gain: float = 1.0, skip: bool = False) -> None:
+    If it is `pliant`, so does every weight. That costs nothing once the condition is folded in.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        side: int,
+        gain: float = 0.0,
+        skip: bool = False,
+        pliant: bool = False,
+    ) -> None:
         super().__init__()
         self.shape = outputs, side, side, inputs
         fan_in = side * side * inputs
@@ -48,6 +77,8 @@ class ConditionedConv(nn.Module):
         self.matrix = nn.Parameter(torch.randn(outputs, fan_in) * gain / fan_in**0.5)
         self.modulation = nn.Parameter(torch.zeros(2 * outputs, ConditionEmbedding.WIDTH))
         self.bias = nn.Parameter(torch.zeros(outputs))
+        changes = torch.zeros(outputs, fan_in * ConditionEmbedding.WIDTH)
+        self.matrix_changes = nn.Parameter(changes) if pliant else None
         # A skip connection folded into the kernel: deep stacks train as residual ones and run as plain ones.
         identity = torch.zeros(self.shape)
         if skip:
@@ -55,9 +86,12 @@ class ConditionedConv(nn.Module):
         self.identity = nn.Buffer(identity.flatten(1), persistent=False)
 
     def forward(self, embedding: Tensor, dtype: torch.dtype) -> Layer:
-        gain, shift = (self.modulation @ embedding).chunk(2)
-        weight = torch.addcmul(self.identity, self.matrix, 1 + gain[:, None])
-        return Layer(weight.to(dtype).view(self.shape).permute(0, 3, 1, 2), (self.bias + shift).to(dtype))
+        gain, shift = torch.inner(embedding, self.modulation).chunk(2, -1)
+        weight = torch.addcmul(self.identity, self.matrix, 1 + gain[..., None])
+        if self.matrix_changes is not None:
+            weight = weight + torch.inner(embedding, self.matrix_changes.view(*self.matrix.shape, -1))
+        weight = weight.to(dtype).unflatten(-1, self.shape[1:]).movedim(-1, -3)
+        return Layer(weight, (self.bias + shift).to(dtype))
 
 
 class ConditionEmbedding(nn.Module):
@@ -70,9 +104,10 @@ class ConditionEmbedding(nn.Module):
         self.linear = nn.Linear(conditions, self.WIDTH)
 
     def forward(self, values: Tensor) -> Tensor:
-        return torch.tanh(self.linear(values[: self.linear.in_features])) / 2
+        return torch.tanh(self.linear(values[..., : self.linear.in_features])) / 2
 
 
-def trunk(inputs: int, width: int, depth: int) -> nn.ModuleList:
-    hidden = [ConditionedConv(width, width, 3, gain=0.4, skip=True) for _ in range(depth - 1)]
-    return nn.ModuleList([ConditionedConv(inputs, width, 3), *hidden])
+def trunk(inputs: int, settings: NetworkSettings) -> nn.ModuleList:
+    width, conv = settings.width, partial(ConditionedConv, side=3, pliant=settings.pliant)
+    hidden = [conv(width, width, gain=0.4, skip=True) for _ in range(settings.depth - 1)]
+    return nn.ModuleList([conv(inputs, width, gain=1.0), *hidden])

@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from wsisr.models.dead_pixels import spikes_of
+from wsisr.models.layers import Layer
 from wsisr.models.tensors import centre, to_float
 
 REACH = 4
@@ -55,7 +56,7 @@ def details_of(image: Tensor, kernel: Tensor) -> Tensor:
     """Pixels go through in pairs: 16-bit convolutions pad three channels to four, but take six whole."""
     pixels = (image - 128).to(kernel.dtype).permute(0, 2, 3, 1)
     count, height, width, _ = pixels.shape
-    pairs = F.conv2d(pixels.reshape(count, height, width // 2, 6).permute(0, 3, 1, 2), kernel)
+    pairs = Layer(kernel)(pixels.reshape(count, height, width // 2, 6).permute(0, 3, 1, 2))
     return pairs.permute(0, 2, 3, 1).reshape(count, height - 2 * REACH, -1, CHANNELS).permute(0, 3, 1, 2)
 
 
@@ -97,12 +98,12 @@ def _phases(parts: Tensor) -> Tensor:
 
 def details_kernel(corner: Tensor, dtype: torch.dtype) -> Tensor:
     """As `details_of` takes it, from the kernel of the top left output pixel."""
-    detail = torch.cat([corner, corner.flip(3), corner.flip(2), corner.flip(2, 3)]) / UNIT
+    detail = torch.cat([corner, corner.flip(-1), corner.flip(-2), corner.flip(-2, -1)], -4) / UNIT
     detail = detail.to(dtype)
     # A flat colour must stay flat after rounding, so the smallest tap takes up what rounding left over.
-    detail[:, :, 0, 0] -= detail.float().sum((2, 3)).to(dtype)
-    colour = torch.zeros(CHANNELS - DIFFERENCES, 3, SIDE, SIDE, device=corner.device, dtype=dtype)
-    colour[:3, :, REACH, REACH] = torch.eye(3) / 64
-    single = torch.cat([detail, colour]).permute(0, 2, 3, 1)
-    pair = torch.cat([F.pad(single, (0, 0, 0, 1)), F.pad(single, (0, 0, 1, 0))])
-    return pair.view(2 * CHANNELS, SIDE, REACH + 1, 6).permute(0, 3, 1, 2)
+    detail[..., 0, 0] -= detail.float().sum((-2, -1)).to(dtype)
+    colour = detail.new_zeros(*corner.shape[:-4], CHANNELS - DIFFERENCES, 3, SIDE, SIDE)
+    colour[..., :3, :, REACH, REACH] = torch.eye(3, device=corner.device) / 64
+    single = torch.cat([detail, colour], -4).movedim(-3, -1)
+    pair = torch.cat([F.pad(single, (0, 0, 0, 1)), F.pad(single, (0, 0, 1, 0))], -4)
+    return pair.view(*pair.shape[:-2], REACH + 1, 6).movedim(-1, -3)

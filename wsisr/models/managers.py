@@ -36,7 +36,7 @@ class Managers(nn.Module):
         energy = (F.avg_pool2d(sample, (cell // skip, cell)) + 0.01).log() / 2 + 1
         colour = details[:, DIFFERENCES : DIFFERENCES + 3, cell // 2 :: cell, cell // 2 :: cell].float()
         cells = torch.cat([energy, colour], 1).permute(0, 2, 3, 1)
-        known = condition[: self.conditions].expand(*cells.shape[:3], -1)
+        known = condition[..., None, None, : self.conditions].expand(*cells.shape[:3], -1)
         features = self.cells(torch.cat([cells, known], 3)).permute(0, 3, 1, 2)
         rows = F.avg_pool2d(features, (side // cell, 1), (step // cell, 1))
         return F.avg_pool2d(rows, (1, side // cell), (1, step // cell)).permute(0, 2, 3, 1)

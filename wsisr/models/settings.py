@@ -72,6 +72,8 @@ class NetworkSettings(FilterSettings, frozen=True):
     depth: int = 4
     activation: Literal["leaky", "bounded"] = "leaky"
     """The RCNN paper's leaky ReLU; or a ReLU with a ceiling, which can run in 8-bit integers."""
+    pliant: bool = False
+    """Whether every weight follows the condition, and not only each channel's gain and bias."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

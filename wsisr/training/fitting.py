@@ -135,7 +135,8 @@ def fit_scanned(linear: LinearFilter, lessons: ScannedLessons, seed: int) -> Non
     for scale in lessons.scales:
         each = []
         for _ in range(SCANNED_CROPS):
-            low, high = cropped(lessons.ladder(rng, scale, SCANNED_SIDE, 0), rng, 2, 1, SCANNED_SIDE).ladder
+            lesson = lessons.lesson(rng, scale, SCANNED_SIDE)
+            low, high = cropped([lesson], rng, 2, SCANNED_SIDE, torch.device("cpu")).ladder
             each.append(moments_of(*(image[0].permute(1, 2, 0).byte() for image in (low, high))))
         linear.fix(scale, corner_of(stacked(each).solved()))
 

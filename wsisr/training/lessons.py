@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Protocol
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import tee
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
 from wsisr.data.batches import Lesson
 from wsisr.data.crops import random_square
@@ -17,60 +20,101 @@ from wsisr.data.samples import Sample
 from wsisr.data.simulation.shots import Shot, Simulated
 from wsisr.data.simulation.stains import restained
 from wsisr.geometry import Region
+from wsisr.measuring.meter import Meter
 from wsisr.measuring.sample import measure_image
-from wsisr.models.kernels import LinearFilter
+from wsisr.models.linear import FilteredNetwork
 from wsisr.models.linear_filter import REACH, cascade_margin, details_of, doubled
 from wsisr.models.tensors import centre, to_float, to_pixels
 from wsisr.records import SCALES, Degradation, Pixels
 from wsisr.slides.regions import mirrored_crop
 from wsisr.training.recipe import Training
-from wsisr.upscaled.model import Model
+from wsisr.upscaled.model import Model, load_model
 
-AT_HAND = {2: 256, 4: 96, 8: 24}
+AT_HAND = {2: 512, 4: 128, 8: 64}
 """Simulated scans that are in use at once, at each scale."""
 GLASS_RANGE = 3
 """Grey levels that the light varies by, at most, around a place that counts as bare glass."""
 
 
+class Step(NamedTuple):
+    """What a step of training asks for."""
+
+    rng: np.random.Generator
+    scale: int
+    side: int
+    """The least that its lessons should have."""
+    drawn: float
+    """About how many lessons of this scale the steps before it took."""
+
+
 class Lessons(Protocol):
     scales: tuple[int, ...]
 
-    def ladder(self, rng: np.random.Generator, scale: int, side: int, drawn: float) -> Lesson:
-        """One of at least this `side` if possible, after about `drawn` others at this scale."""
-
-    def untaught(self) -> Lessons:
-        """The same, with no teacher's part in the truths."""
+    def given(self, steps: Iterable[Step], count: int, taught: bool) -> Iterator[tuple[Step, list[Lesson]]]:
+        """`count` for each step. Unless `taught`, a teacher has no part in the truths."""
 
 
-@dataclass
-class SimulatedLessons:
+class _Key(NamedTuple):
+    """All that a simulated lesson depends on."""
+
+    scale: int
+    side: int
+    number: int
+    taught: bool
+
+
+class SimulatedLessons(Dataset[Lesson]):
     """Making and measuring a scan costs more than learning from a crop, so each is drawn several times."""
 
-    data: Simulated
-    learner: Model
-    linear: LinearFilter
-    training: Training
-    teacher: Model | None = None
-    device: str = "cpu"
-    scales: tuple[int, ...] = SCALES
-    _at_hand: dict[tuple[int, int], tuple[int, Lesson]] = field(default_factory=dict)
+    def __init__(self, data: Simulated, learner: Model, training: Training, workers: int = 0) -> None:
+        """`workers` are forked processes that make the lessons ahead of need. They change none."""
+        assert isinstance(learner.net, FilteredNetwork)
+        self.data, self.training, self.workers = data, training, workers
+        self.scales: tuple[int, ...] = SCALES
+        self.meter, self.linear = learner.meter, copy.deepcopy(learner.net.linear)
+        self.teacher = load_model(training.teacher) if training.teacher else None
+        self.teachers_meter = self.teacher.meter if self.teacher else None
 
-    def ladder(self, rng: np.random.Generator, scale: int, side: int, drawn: float) -> Lesson:
-        index = int(drawn / self.training.reuse) + int(rng.integers(AT_HAND[scale]))
-        slot = scale, index % AT_HAND[scale]
-        if slot not in self._at_hand or self._at_hand[slot][0] != index:
-            shot = self.data.shoot(np.random.default_rng([self.training.seed, 2, scale, index]), scale, side)
-            self._at_hand[slot] = index, self._lesson(shot, scale)
-        return self._at_hand[slot][1]
+    def given(self, steps: Iterable[Step], count: int, taught: bool) -> Iterator[tuple[Step, list[Lesson]]]:
+        now, ahead = tee(self._keys(steps, count, taught))
+        made = DataLoader(
+            self,
+            batch_size=None,
+            sampler=(key for *_, fresh in ahead for key in fresh),
+            collate_fn=lambda lesson: lesson,
+            generator=torch.Generator(),
+            num_workers=self.workers,
+            prefetch_factor=count if self.workers else None,
+            multiprocessing_context="fork" if self.workers else None,
+        )
+        lessons, at_hand = iter(made), {}
+        for step, keys, fresh in now:
+            at_hand.update({_slot(key): next(lessons) for key in fresh})
+            yield step, [at_hand[_slot(key)] for key in keys]
 
-    def untaught(self) -> SimulatedLessons:
-        return replace(self, teacher=None, _at_hand={})
+    def _keys(
+        self, steps: Iterable[Step], count: int, taught: bool
+    ) -> Iterator[tuple[Step, list[_Key], list[_Key]]]:
+        """Each step with its lessons, and those of them that are not at hand by then."""
+        at_hand: dict[tuple[int, int], _Key] = {}
+        for step in steps:
+            numbers = int(step.drawn / self.training.reuse) + step.rng.integers(
+                AT_HAND[step.scale], size=count
+            )
+            keys = [_Key(step.scale, step.side, number, taught) for number in numbers.tolist()]
+            fresh = {_slot(key): key for key in keys if at_hand.get(_slot(key)) != key}
+            at_hand.update(fresh)
+            yield step, keys, list(fresh.values())
 
     @torch.no_grad()
-    def _lesson(self, shot: Shot, scale: int) -> Lesson:
-        images, degradation = dict(shot.images), self._told(self.learner, shot)
-        if self.teacher:
-            tiler = self.teacher.tiler(scale, self._told(self.teacher, shot), threshold=0, device=self.device)
+    def __getitem__(self, key: _Key) -> Lesson:
+        scale = key.scale
+        shot = self.data.shoot(
+            np.random.default_rng([self.training.seed, 2, scale, key.number]), scale, key.side
+        )
+        images, degradation = dict(shot.images), _told(self.meter, shot)
+        if self.teacher and key.taught:
+            tiler = self.teacher.tiler(scale, _told(self.teachers_meter, shot), threshold=0, device="cpu")
             taught, share = tiler.upscale(images[1])[0], self.training.teacher_share
             images[scale] = (share * taught + (1 - share) * images[scale]).round().astype(np.uint8)
         # Bare glass gets no network, so glass beside tissue must be left as the linear filter has it.
@@ -78,17 +122,11 @@ class SimulatedLessons:
             margin = cascade_margin(REACH, scale)
             filtered = F.pad(_image(images[1]), [margin] * 4, "reflect")
             for stage, kernel in enumerate(self.linear.kernels(scale, degradation, torch.float32), 1):
-                filtered = doubled(filtered, details_of(filtered, kernel.cpu()))
+                filtered = doubled(filtered, details_of(filtered, kernel))
                 truth = _image(images[1 << stage])
                 where = F.interpolate(bare, truth.shape[2:])
                 images[1 << stage] = _pixels(torch.lerp(truth, centre(filtered, truth.shape[-1]), where))
         return Lesson(images, degradation)
-
-    @staticmethod
-    def _told(model: Model, shot: Shot) -> Degradation:
-        if meter := model.meter:
-            return shot.measures(meter)
-        return replace(shot.camera.container, blur=shot.camera.blur)
 
 
 class ScannedLessons:
@@ -100,7 +138,11 @@ class ScannedLessons:
             self.lessons.append(Lesson(ladder.images, told))
         self.scales = tuple(scale for scale in SCALES if any(scale in each.images for each in self.lessons))
 
-    def ladder(self, rng: np.random.Generator, scale: int, side: int, drawn: float) -> Lesson:
+    def given(self, steps: Iterable[Step], count: int, taught: bool) -> Iterator[tuple[Step, list[Lesson]]]:
+        for step in steps:
+            yield step, [self.lesson(step.rng, step.scale, step.side) for _ in range(count)]
+
+    def lesson(self, rng: np.random.Generator, scale: int, side: int) -> Lesson:
         usable = [lesson for lesson in self.lessons if scale in lesson.images]
         images, degradation = usable[rng.integers(len(usable))]
         place, stain = random_square(rng, images[1], side + side // 2), rng.integers(1 << 62)
@@ -109,8 +151,13 @@ class ScannedLessons:
         stained = {f: restained(_image(part), np.random.default_rng(stain)) for f, part in parts.items()}
         return Lesson({factor: _pixels(image) for factor, image in stained.items()}, degradation)
 
-    def untaught(self) -> ScannedLessons:
-        return self
+
+def _slot(key: _Key) -> tuple[int, int]:
+    return key.scale, key.number % AT_HAND[key.scale]
+
+
+def _told(meter: Meter | None, shot: Shot) -> Degradation:
+    return shot.measures(meter) if meter else replace(shot.camera.container, blur=shot.camera.blur)
 
 
 def _bare(light: Tensor) -> Tensor:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from wsisr.models.devices import fastest_precision
 from wsisr.models.rcnn.network import Rcnn
 from wsisr.models.star_rl.network import StarRl
 from wsisr.training.actor_critic import ActorCritic
-from wsisr.training.lessons import Lessons
+from wsisr.training.lessons import Lessons, Step
 from wsisr.training.objective import Objective
 from wsisr.training.optimiser import Optimiser
 from wsisr.training.progress import Progress, load_state, save_state
@@ -31,8 +32,6 @@ SAVE_SECONDS = 20.0
 MANAGERS_SHARE = 0.06
 """Of a time budget."""
 MANAGERS_RATE = 0.004
-SCANS = 4
-"""In a step. Each has its own measures, and so its own weights."""
 
 
 @dataclass
@@ -78,6 +77,7 @@ class Loop:
         progress = self.progress
         started, saved = time.monotonic() - progress.seconds, -SAVE_SECONDS
         checks = int(progress.share * VALIDATIONS) if progress.best is not None else -1
+        batches = self._batches(progress.step, managers=False)
         while True:
             progress.seconds = time.monotonic() - started
             if self.seconds is None:
@@ -98,35 +98,34 @@ class Loop:
             self.report(progress)
             if progress.share == 1:
                 break
-            rng = np.random.default_rng([self.training.seed, 0, progress.step])
-            batches = self._draw(rng, progress.step)
-            losses = [self.objective.loss(batch, progress.share, rng) for batch in batches]
-            optimiser.step(torch.stack(losses).mean(), progress.share)
+            batch, rng = next(batches)
+            optimiser.step(self.objective.loss(batch, progress.share, rng), progress.share)
             progress.step += 1
         self.net.load_state_dict(self.best)
 
     def train_managers(self) -> None:
-        managers, self.lessons = self.net.managers, self.lessons.untaught()
+        managers, steps = self.net.managers, self.training.manager_steps
         optimiser, started = Optimiser(managers, MANAGERS_RATE), time.monotonic()
-        for step in range(self.training.manager_steps):
-            share = step / self.training.manager_steps
+        for step, (batch, _) in zip(range(steps), self._batches(0, managers=True), strict=False):
+            share = step / steps
             if self.seconds is not None:
                 share = max(share, (time.monotonic() - started) / max(1e-3, self.seconds * MANAGERS_SHARE))
             if share >= 1:
                 break
-            batches = self._draw(np.random.default_rng([self.training.seed, 1, step]), step)
-            losses = [self.objective.manager_loss(managers, batch) for batch in batches]
-            optimiser.step(torch.stack(losses).mean(), share)
+            optimiser.step(self.objective.manager_loss(managers, batch), share)
 
-    def _draw(self, rng: np.random.Generator, step: int) -> list[Batch]:
-        total, batches = sum(self.shares.values()), []
+    def _batches(self, first: int, managers: bool) -> Iterator[tuple[Batch, np.random.Generator]]:
+        """Each depends only on the number of its step, so that a resumed run gets the same."""
+        total, size = sum(self.shares.values()), self.training.batch
         shares = {scale: share / total for scale, share in self.shares.items()}
-        for crops in np.array_split(range(self.training.batch), min(SCANS, self.training.batch)):
+
+        def step(number: int) -> Step:
+            rng = np.random.default_rng([self.training.seed, managers, number])
             scale = int(rng.choice(list(shares), p=list(shares.values())))
-            side = self.objective.side(scale)
-            ladder = self.lessons.ladder(rng, scale, side, step * SCANS * shares[scale])
-            batches.append(cropped(ladder, rng, scale, len(crops), side).to(self.device))
-        return batches
+            return Step(rng, scale, self.objective.side(scale), number * size * shares[scale])
+
+        for (rng, scale, side, _), lessons in self.lessons.given(map(step, count(first)), size, not managers):
+            yield cropped(lessons, rng, scale, side, self.device), rng
 
     def _validate(self) -> None:
         """With tpM off, because it has not yet learned about these weights."""

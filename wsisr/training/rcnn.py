@@ -10,6 +10,7 @@ from torch import Tensor
 from wsisr.data.batches import Batch
 from wsisr.models import linear_filter
 from wsisr.models.conditions import condition
+from wsisr.models.managers import CELL
 from wsisr.models.rcnn.network import Rcnn
 from wsisr.models.rcnn.stages import StageResult, margin_of, run_stages
 from wsisr.models.tensors import centre
@@ -23,14 +24,13 @@ class RcnnObjective(Objective):
         self.net = net
 
     def side(self, scale: int) -> int:
-        return self.recipe.crop + 2 * margin_of(self.net.settings, 2)
+        return 2 * self.recipe.crop // scale + 2 * margin_of(self.net.settings, scale)
 
     def loss(self, batch: Batch, progress: float, rng: np.random.Generator) -> Tensor:
         full = rng.random() < self.recipe.full_share
-        stages = self.net.stages(batch.scale, batch.degradation, self.dtype, full)
+        stages = self.net.stages(batch.scale, batch.told, self.dtype, full)
         _, details = linear_filter.first_details(batch.scan, stages[0].kernel, self.net.settings.measured)
-        limit = self.side(2) - self.recipe.crop // 8 * 2
-        results = run_stages(stages, batch.ladder[: -1 if full else 1], details, limit)
+        results = run_stages(stages, batch.ladder[: -1 if full else 1], details)
         losses = [self._stage_loss(*pair) for pair in zip(results, batch.ladder[1:], strict=True)]
         return torch.stack(losses[-1 - self.recipe.intermediates :]).mean()
 
@@ -49,15 +49,15 @@ class RcnnObjective(Objective):
     def outcome(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         truth = batch.ladder[1]
         with torch.no_grad():
-            stages = self.net.stages(batch.scale, batch.degradation, self.dtype)
+            stages = self.net.stages(batch.scale, batch.told, self.dtype)
             low, details = linear_filter.first_details(
                 batch.scan, stages[0].kernel, self.net.settings.measured
             )
             worked = next(run_stages(stages, [low], details)).image
-        crop = self.recipe.crop
+        crop = worked.shape[-1] // (2 * CELL) * CELL
         details = centre(details, crop)
         features = self.net.managers.survey(
-            details, condition(batch.degradation, batch.scale, low.device), crop, crop
+            details, condition(batch.told, batch.scale, low.device), crop, crop
         )
         return features, error(linear_filter.doubled(low, details), truth), error(worked, truth)
 

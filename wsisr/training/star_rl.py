@@ -23,11 +23,13 @@ class StarObjective(Objective):
         self.net = net
 
     def side(self, scale: int) -> int:
-        patch = self.net.settings.patch // scale
-        return max(1, round(self.recipe.crop / patch)) * patch + 2 * margin_of(self.net.settings, scale)
+        patch = self.net.settings.patch
+        return max(1, round(2 * self.recipe.crop / patch)) * patch // scale + 2 * margin_of(
+            self.net.settings, scale
+        )
 
     def begin(self, batch: Batch) -> tuple[Agents, State, Tensor]:
-        agents = self.net.agents(batch.scale, batch.degradation, self.dtype)
+        agents = self.net.agents(batch.scale, batch.told, self.dtype)
         state = agents.begin(batch.scan)
         return agents, state, centre(batch.ladder[-1], state.image.shape[-1] - 2 * actions.REACH)
 

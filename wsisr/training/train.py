@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import math
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
+import torch
 
 from wsisr.data.corpus import load_corpus
 from wsisr.data.samples import Notify, Sample
@@ -97,9 +99,12 @@ def train(
         if real:
             lessons: Lessons = ScannedLessons(samples, learner)
         else:
-            teacher = load_model(training.teacher) if training.teacher else None
             simulated = Simulated(samples, training.lossless_share)
-            lessons = SimulatedLessons(simulated, learner, net.linear, training, teacher, str(where))
+            # A GPU learns faster than one core can simulate.
+            feeds_gpu = where.type == "cuda" and sys.platform == "linux"
+            lessons = SimulatedLessons(
+                simulated, learner, training, (torch.get_num_threads() - 1) * feeds_gpu
+            )
         scales = tuple(s for s in lessons.scales if s in training.scales and s in card.scales)
         if not scales:
             raise DataError(f"{data} has no pair of resolutions at a scale that this model is trained for")

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from wsisr.models import linear_filter
-from wsisr.models.conditions import condition
+from wsisr.models.conditions import Told, condition
 from wsisr.models.devices import fastest_precision
 from wsisr.models.integers import IntegerStack
 from wsisr.models.layers import ConditionedConv, ConditionEmbedding, trunk
@@ -30,11 +30,11 @@ class Rcnn(FilteredNetwork):
         super().__init__(settings)
         width = settings.width
         self.embedding = ConditionEmbedding(self.conditions)
-        self.trunk = trunk(linear_filter.CHANNELS, width, settings.depth)
-        self.head = ConditionedConv(width, linear_filter.CHANNELS, 1, gain=0)
+        self.trunk = trunk(linear_filter.CHANNELS, settings)
+        self.head = ConditionedConv(width, linear_filter.CHANNELS, 1, pliant=settings.pliant)
         inputs = [linear_filter.CHANNELS] + [width] * (settings.depth - 1) if settings.connections else []
-        self.recurrent = nn.ModuleList(ConditionedConv(width, width, 1, gain=0) for _ in inputs)
-        self.prelayer = nn.ModuleList(ConditionedConv(channels, width, 1, gain=0) for channels in inputs)
+        self.recurrent = nn.ModuleList(ConditionedConv(width, width, 1) for _ in inputs)
+        self.prelayer = nn.ModuleList(ConditionedConv(channels, width, 1) for channels in inputs)
         self.managers = Managers(linear_filter.CHANNELS, self.conditions)
 
     def upscaler(self, setup: Setup) -> RcnnUpscaler:
@@ -58,14 +58,12 @@ class Rcnn(FilteredNetwork):
         *_, last = run_stages(stages, images, linear_filter.details_of(images[0], stages[0].kernel))
         return to_pixels(centre(last.image, side * scale))[0, : height * scale, : width * scale].cpu().numpy()
 
-    def stages(
-        self, scale: int, degradation: Degradation, dtype: torch.dtype, full: bool = False
-    ) -> list[Stage]:
+    def stages(self, scale: int, told: Told, dtype: torch.dtype, full: bool = False) -> list[Stage]:
         """The weights for one kind of input. With `full`, later stages expect real scans."""
         stages = []
-        for index, kernel in enumerate(self.linear.kernels(scale, degradation, dtype)):
+        for index, kernel in enumerate(self.linear.kernels(scale, told, dtype)):
             scanned = index == 0 or full
-            seen = Degradation() if index and full else degradation
+            seen = Degradation() if index and full else told
             embedding = self.embedding(condition(seen, scale >> index, kernel.device, computed=not scanned))
             groups = (self.trunk, self.recurrent if index else (), self.prelayer if index else ())
             layers, recurrent, prelayer = ([conv(embedding, dtype) for conv in group] for group in groups)

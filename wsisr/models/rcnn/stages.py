@@ -32,20 +32,16 @@ def margin_of(settings: RcnnSettings, scale: int) -> int:
     return linear_filter.cascade_margin(linear_filter.REACH + settings.depth, scale)
 
 
-def run_stages(
-    stages: list[Stage], scans: Sequence[Tensor], details: Tensor, limit: int | None = None
-) -> Iterator[StageResult]:
+def run_stages(stages: list[Stage], scans: Sequence[Tensor], details: Tensor) -> Iterator[StageResult]:
     """Each stage's result in turn. `details` are those of `scans[0]`.
 
     A stage is fed its own scan if there is one (the paper's full mode), else the last stage's output.
-    `limit` crops later stages' inputs, which keeps training cheap.
     """
     image = scans[0]
     below: list[Tensor] = []
     for index, stage in enumerate(stages):
         if index:
-            side = min(image.shape[-1], limit or image.shape[-1])
-            image = centre(scans[index] if index < len(scans) else image, side)
+            image = centre(scans[index], image.shape[-1]) if index < len(scans) else image
             details = linear_filter.details_of(image, stage.kernel)
         hidden = [clamp_details(details, stage.activation)]
         for depth, layer in enumerate(stage.layers):
