@@ -1,6 +1,7 @@
 """What each format version stored still opens whole. The files under stored/ are never remade."""
 
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,8 +9,10 @@ import safetensors.numpy
 
 import wsisr
 from slide_files import info_of, read_all
-from support import ROOT
+from support import ROOT, cli, png, results, tissue
 from wsisr.evaluation.metrics import psnr
+from wsisr.models import checkpoint
+from wsisr.models.registry import EARLIER_WEIGHTS
 from wsisr.writing.finished import read_provenance
 
 
@@ -37,3 +40,27 @@ def test_an_old_output_and_store_count_as_done_and_a_checkpoint_saves_as_it_was(
         safetensors.numpy.load(wsisr.load_model(model).to_bytes()).keys()
         == safetensors.numpy.load_file(model).keys()
     )
+
+
+def test_outputs_of_the_weights_that_0_1_0_shipped_are_skipped_with_one_notice_until_updated(tmp_path):
+    sources = [png(tmp_path / "scans" / f"{seed}.png", tissue(40, 40, seed=seed)) for seed in range(2)]
+    (sha256,) = (key for key, name in EARLIER_WEIGHTS.items() if name == "star-rl")
+    outputs = sorted(
+        x.output for x in wsisr.upscale_batch([tmp_path / "scans"], tmp_path / "out", dry_run=True)
+    )
+    real = checkpoint.Checkpoint
+    with mock.patch.object(checkpoint, "Checkpoint", lambda _, card, __, x: real("star-rl", card, sha256, x)):
+        for source, output in zip(sources, outputs, strict=True):
+            wsisr.upscale(source, output, model=ROOT / "tests" / "stored" / "1" / "model.safetensors")
+
+    def rerun(*options, status=0):
+        done = cli("upscale", tmp_path / "scans", "-o", tmp_path / "out", "--json", *options, status=status)
+        return {line["status"] for line in results(done)}, done.stderr.count("--update redoes them")
+
+    assert rerun() == ({"skipped"}, 1)
+    assert rerun("--model", "rcnn", status=1) == rerun("--blur", "0.5", status=1) == ({"failed"}, 0)
+    assert wsisr.report(outputs[0], sources[0], tmp_path / "report.html").most_changed
+    with pytest.raises(wsisr.WsisrError, match=r"--model that release's models/star-rl\.safetensors"):
+        wsisr.explain(outputs[0], sources[0], (0, 0))
+    assert rerun("--update") == ({"done"}, 0)
+    assert rerun("--update") == ({"skipped"}, 0)

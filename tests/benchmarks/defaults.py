@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image
 
 import wsisr
-from wsisr.data.simulation.protocols import STANDARD, defocused, resized
+from wsisr.data.images import resized
+from wsisr.data.simulation.protocols import STANDARD, defocused
 from wsisr.evaluation.cases import inner
 from wsisr.evaluation.metrics import psnr
 

@@ -1,4 +1,4 @@
-"""`wsisr eval`, and the quality of the shipped weights."""
+"""`wsisr eval`."""
 
 import csv
 import io
@@ -10,13 +10,11 @@ import slide_files
 import wsisr
 from benchmarks.defaults import as_written
 from scan_sets import Scanner, build_scan_set
-from slide_files import SHARED, needs_shared
-from support import NETWORKS, cli, png, results, tissue
-from wsisr.data.simulation.protocols import PROTOCOLS, STANDARD, resized
+from support import cli, png, results, tissue
+from wsisr.data.images import resized
+from wsisr.data.simulation.protocols import PROTOCOLS, STANDARD
 from wsisr.errors import UsageError
 from wsisr.evaluation.metrics import METRICS, psnr
-
-TEST = SHARED / "data" / "test"
 
 
 def test_the_baselines_stand_beside_the_model_and_names_stay_text(tmp_path):
@@ -42,7 +40,15 @@ def test_the_table_scores_the_full_mode_against_the_finer_scan(tmp_path):
         png(tmp_path / f"{seed}.png", tissue(128, 128, seed=seed))
     said = cli("eval", tmp_path, "--model", "rcnn", "--scale", "4", "--full", "--metric", "gmsd").stdout
     assert all(
-        text in said for text in ("Simulated", "bicubic (full)", "rcnn (full)", "gmsd", "95% interval")
+        text in said
+        for text in (
+            "Simulated",
+            "bicubic (full)",
+            "rcnn (full)",
+            "gmsd",
+            "95% interval",
+            "only a simulation",
+        )
     )
 
 
@@ -85,27 +91,40 @@ def test_every_protocol_degrades_in_its_own_way():
         wsisr.evaluate("anything", protocol="foggy")
 
 
-@needs_shared
-@pytest.mark.parametrize(
-    ("scale", "protocol", "bicubic", "floors"),
-    [
-        (2, "bicubic", 32.81, (2.15, 2.30, 2.40, 2.70)),
-        (2, "blur", 30.86, (3.9, 4.00, 4.10, 4.40)),
-        (2, "scanner", 28.41, (0.55, 0.70, 0.90, 1.07)),
-        (4, "bicubic", 26.95, (0.9, 1.00, 1.30, 1.55)),
-        (4, "scanner", 24.58, (0.5, 0.60, 0.85, 1.01)),
-        (8, "scanner", None, (0, 0, 0, 0)),
-    ],
-)
-def test_the_shipped_weights_keep_their_gains(scale, protocol, bicubic, floors):
-    baseline, _, *scores = wsisr.evaluate(TEST, NETWORKS, protocol=protocol, scale=scale, metrics=["psnr"])
-    gains = [score.means["gain"] for score in scores]
-    assert bicubic is None or baseline.means["psnr"] == pytest.approx(bicubic, abs=0.01)
-    assert all(gain >= floor for gain, floor in zip(gains, floors, strict=True)), gains
-    assert min(gains[1:]) > gains[0]
+@pytest.mark.parametrize("protocol", ["scanner", "noisy"])
+def test_the_default_score_is_that_of_the_file_that_upscale_writes(tmp_path, protocol):
+    image = png(tmp_path / "truth.png", tissue(280, 200))
+    default, papers = (
+        wsisr.evaluate(image, "rcnn", protocol=protocol, metrics=["psnr"], true_blur=told)[-1]
+        for told in (False, True)
+    )
+    assert default.means["gain"] == pytest.approx(as_written([image], protocol, "rcnn")[0], abs=0.002)
+    assert default.simulated and papers.true_blur and papers.means["gain"] > default.means["gain"]
 
 
-@needs_shared
-@pytest.mark.parametrize("protocol", STANDARD)
-def test_the_file_as_written_with_default_options_beats_bicubic(protocol):
-    assert as_written(sorted(TEST.iterdir()), protocol, "star-rl")[0] >= 0.4
+def aligned_pairs(folder, scale, names):
+    for seed, name in enumerate(names):
+        high = tissue(192, 160, seed=seed)
+        png(folder / "high" / name, high), png(folder / "low" / name, STANDARD["noisy"](high, scale)[0])
+    return folder
+
+
+def test_aligned_pairs_are_scored_as_they_are_each_at_its_own_scale(tmp_path):
+    first = aligned_pairs(tmp_path / "10x-20x", 2, ["a.png", "b.png"])
+    aligned_pairs(tmp_path / "10x-40x", 4, ["a.png"])
+    png(first / "low" / "alone.png", tissue(96, 80))
+    done = cli("eval", tmp_path, "--model", "linear", "--metric", "psnr", "--json")
+    lines = [line for line in results(done) if line["method"] == "bicubic"]
+    assert [(x["scale"], x["images"], x["simulated"]) for x in lines] == [(2, 2, False), (4, 1, False)]
+    low, high = (slide_files.read_all(tmp_path / "10x-40x" / end / "a.png") for end in ("low", "high"))
+    assert lines[1]["psnr"] == pytest.approx(psnr(high[8:-8, 8:-8], resized(low, 4)[8:-8, 8:-8]))
+    assert "alone.png has no partner" in done.stderr
+    said = cli("eval", first, "--model", "linear", "--metric", "psnr").stdout
+    assert "Real scans" in said and "simulation" not in said
+
+
+def test_folders_named_low_and_high_with_images_of_one_size_are_no_pairs(tmp_path):
+    for seed, grade in enumerate(("low", "high")):
+        png(tmp_path / grade / "1.png", tissue(96, 96, seed=seed))
+    score = wsisr.evaluate(tmp_path, "linear", metrics=["psnr"])[-1]
+    assert (score.protocol, len(score.images)) == ("scanner", 2)

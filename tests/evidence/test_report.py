@@ -9,15 +9,20 @@ import shutil
 import subprocess
 import sys
 
+import imagecodecs
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 import wsisr
 from slide_files import PATIENT, corrupt_tile, read_all, svs, texture, tiff
+from support import glass, png, tissue
 from wsisr.cli import main
-from wsisr.evidence.palette import AMOUNT, shaded
+from wsisr.data.images import resized
+from wsisr.evidence.palette import AMOUNT, GLASS, SOFTNESS, rgb, shaded
+from wsisr.evidence.slide.harm import Views, signs_of_harm
 from wsisr.geometry import Region
 
 HOSTILE = '<b>&"é'
@@ -105,7 +110,7 @@ def test_nothing_names_the_slide_its_folder_or_its_patient(made, tmp_path):
     wsisr.report(*made, tmp_path / "r.html", geojson=tmp_path / "r.json")
     text = re.sub(r'base64,[^"]*', "", (tmp_path / "r.html").read_text() + (tmp_path / "r.json").read_text())
     assert not [word for word in ("é", ".svs", ".ome.tiff", "secret-folder", PATIENT) if word in text]
-    assert "Agreement does not prove that fine detail is real" in text
+    assert "None of this proves that fine detail is real" in text
 
 
 @pytest.mark.parametrize(("scale", "name"), [(2, "out.ome.tiff"), (8, "out.ome.zarr")])
@@ -126,6 +131,57 @@ def test_an_output_that_departs_from_the_scan_agrees_less(made, tmp_path):
     found = wsisr.report(output, slide, tmp_path / "report.html")
     assert found.output.psnr < found.bicubic.psnr - 5
     assert found.most_changed[0].change > found.typical[-1].change > 1
+
+
+def signs_of(tmp_path, pixels, **options):
+    slide = png(tmp_path / "slide.png", pixels)
+    wsisr.upscale(
+        slide, output := tmp_path / "out.ome.tiff", compression="deflate", overwrite=True, **options
+    )
+    found = wsisr.report(output, slide, tmp_path / "report.html", overwrite=True)
+    return {sign.name.split()[0].lower(): sign for sign in found.signs}
+
+
+def test_the_page_says_what_was_measured_and_what_was_done_about_it(tmp_path):
+    pixels = imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(tissue(384, 256), 40))
+    pixels[:, 256:] = glass(128, 256)
+    assert [sign.verdict for sign in signs_of(tmp_path, pixels, model="bicubic").values()] == ["alike"] * 3
+    assert "Nothing was measured" in (tmp_path / "report.html").read_text()
+    blocks = signs_of(tmp_path, pixels, model="rcnn")["block"]
+    page = (tmp_path / "report.html").read_text()
+    assert "like JPEG quality 40" in page and "blocks and ripples are smoothed" in page
+    assert blocks.output < blocks.bicubic
+
+
+def test_grain_halos_and_blocks_each_raise_their_own_sign():
+    scan = tissue(192, 128, glass_from=128)
+    bicubic, rng = resized(scan, 2), np.random.default_rng(0)
+    grainy, blocky = bicubic.astype(float), bicubic.astype(float)
+    grainy[:, 270:] += rng.normal(0, 2, (256, 114, 3))
+    blocky[:, :224] += 4 * (np.arange(224)[:, None] // 16 % 2)
+    haloed = bicubic.astype(float)
+    haloed[:, :224] += (2 * (haloed - gaussian_filter(haloed, 2, axes=(0, 1))))[:, :224]
+    for output, name in ((grainy, "Grain on glass"), (haloed, "Overshoot at edges"), (blocky, "Block edges")):
+        views = Views(Region(0, 0, 192, 128), scan, output.round().clip(0, 255).astype(np.uint8), bicubic)
+        assert [sign.name for sign in signs_of_harm([views]) if sign.verdict == "higher"] == [name]
+
+
+def test_the_focus_map_shows_where_the_scan_is_soft(tmp_path):
+    pixels = tissue(768, 256, glass_from=512)
+    pixels[:, 256:512] = gaussian_filter(pixels[:, 256:512], 2, axes=(0, 1))
+    signs_of(tmp_path, pixels, model="linear")
+    (drawn,) = pictures(tmp_path / "report.html", 'alt="The softness')
+    crisp, soft, bare = (third.reshape(-1, 3) for third in np.array_split(drawn[..., :3], 3, 1))
+    ramp = shaded(np.linspace(0, 1, 21), SOFTNESS).astype(int)
+    crisp, soft = (np.abs(ramp - np.median(part, 0)).sum(1).argmin() for part in (crisp, soft))
+    assert crisp + 8 < soft and (np.median(bare, 0) == rgb([GLASS])).all()
+    assert (
+        35
+        <= int(
+            re.search(r"(\d+)% of the tissue is clearly softer", (tmp_path / "report.html").read_text())[1]
+        )
+        <= 55
+    )
 
 
 @pytest.mark.parametrize("size", [(1, 1), (300, 3)])

@@ -12,7 +12,7 @@ from wsisr.errors import UsageError
 from wsisr.evaluation.metrics import psnr
 from wsisr.geometry import Region
 from wsisr.models.star_rl.decisions import Episodes
-from wsisr.records import SCALES
+from wsisr.records import SCALES, Degradation
 from wsisr.slides.regions import mirrored_crop
 
 every_scale = pytest.mark.parametrize("scale", SCALES)
@@ -38,7 +38,9 @@ def test_an_image_is_enlarged_logged_and_keeps_its_colour_in_any_precision(any_m
 @every_scale
 @pytest.mark.parametrize("precision", ["auto", "float32"])
 def test_a_tile_alone_is_that_tile_in_a_batch_to_the_last_bit(any_model, scale, precision):
-    tiler = wsisr.load_model(any_model).upscaler(scale, patches=9, device="cpu", precision=precision)
+    tiler = wsisr.load_model(any_model).tiler(
+        scale, Degradation(0.25), patches=9, device="cpu", precision=precision
+    )
     side = tiler.upscaler.tile_input_px
     pixels = tissue(3 * side - 5, side)
     bounds = Region(0, 0, pixels.shape[1], side)

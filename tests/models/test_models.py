@@ -14,15 +14,19 @@ from scipy import ndimage
 
 import wsisr
 from support import NETWORKS, cli, glass, results, tissue
-from wsisr.data.simulation.protocols import STANDARD, resized
+from wsisr.data.images import resized
+from wsisr.data.simulation.protocols import STANDARD
 from wsisr.errors import ModelError
 from wsisr.evaluation.metrics import psnr
 from wsisr.geometry import Size
 from wsisr.models import checkpoint
+from wsisr.models.layers import Layer
+from wsisr.models.linear_filter import first_details
+from wsisr.models.rcnn.stages import run_stages
 from wsisr.models.registry import SHIPPED
 from wsisr.models.star_rl import actions
 from wsisr.models.star_rl.agents import Agents
-from wsisr.records import ACTIONS, Degradation
+from wsisr.records import ACTIONS, Degradation, Measures
 from wsisr.upscaled.glass import is_glass
 from wsisr.upscaled.model import Model
 
@@ -156,7 +160,9 @@ def test_an_overflow_in_half_precision_is_redone_in_float32():
 
 def test_an_overflow_in_one_tile_changes_no_other(monkeypatch):
     model, pixels = wsisr.load_model("linear"), tissue(256, 128)
-    half, exact = (model.upscaler(device="cpu", precision=p) for p in ("bfloat16", "float32"))
+    half, exact = (
+        model.tiler(2, Degradation(0.25), device="cpu", precision=p) for p in ("bfloat16", "float32")
+    )
     expected, restore = half.upscale(pixels)[0], half.upscaler.restore
     assert not np.array_equal(expected[:, 256:], exact.upscale(pixels)[0][:, 256:])
     expected[:, 256:] = exact.upscale(pixels)[0][:, 256:]
@@ -171,7 +177,7 @@ def test_an_overflow_in_one_tile_changes_no_other(monkeypatch):
 
 
 def test_a_batch_shrinks_when_memory_runs_out(monkeypatch):
-    upscaler, pixels = wsisr.load_model("star-rl").upscaler(), tissue(300, 200)
+    upscaler, pixels = wsisr.load_model("star-rl").tiler(2, Degradation(0.25)), tissue(300, 200)
     expected, restore = upscaler.upscale(pixels), upscaler.upscaler.restore
 
     def limited(room):
@@ -199,6 +205,30 @@ def test_a_gpu_agrees_with_the_cpu(name, scale):
     assert (
         psnr(*(model.upscaler(scale, device=device).upscale(pixels)[0] for device in ("cpu", "cuda"))) >= 50
     )
+
+
+@pytest.mark.parametrize("name", ["star-rl", "rcnn"])
+@pytest.mark.parametrize("scale", [2, 4])
+def test_in_training_each_image_of_a_batch_gets_the_weights_that_it_would_alone(name, scale):
+    net, crops = (
+        wsisr.load_model(name).net,
+        torch.tensor(np.stack([tissue(48, 48, seed=s) for s in range(3)])),
+    )
+    told = [Measures(0.1, noise=3), Measures(0.6, 40, "subsampled"), Measures(sharpening=1)]
+
+    def result(crops, told):
+        if name == "star-rl":
+            agents = net.agents(scale, told, torch.float32)
+            return agents.propose(agents.begin(crops)).output
+        stages = net.stages(scale, told, torch.float32)
+        image, details = first_details(crops, stages[0].kernel, spare_dead=True)
+        return list(run_stages(stages, [image], details))[-1].image
+
+    alone = torch.cat([result(crop[None], each) for crop, each in zip(crops, told, strict=True)])
+    assert torch.allclose(result(crops, told), alone, atol=0.01)
+    with mock.patch.object(Layer, "_one_by_one", Layer._as_groups):  # A GPU's way.
+        assert torch.allclose(result(crops, told), alone, atol=0.01)
+    assert not torch.allclose(result(crops, told[::-1]), alone, atol=1)
 
 
 def test_rcnn_large_keeps_within_its_multiply_adds():
@@ -243,7 +273,7 @@ class TestCheckpoints:
     def test_a_newer_one_asks_for_an_upgrade(self, path, monkeypatch):
         model = wsisr.load_model("linear")
         with monkeypatch.context() as future:
-            future.setattr(checkpoint, "FORMAT", 2)
+            future.setattr(checkpoint, "FORMAT", checkpoint.FORMAT + 1)
             path.write_bytes(model.to_bytes())
         with pytest.raises(ModelError, match="upgrade wsisr"):
             wsisr.load_model(path)

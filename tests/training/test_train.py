@@ -1,6 +1,5 @@
 """Training, on toy budgets."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +10,20 @@ import slide_files
 import wsisr
 from scan_sets import Scanner as Optics
 from scan_sets import build_scan_set
-from support import cli, png, tissue
+from support import ROOT, cli, png, tissue
 from wsisr.data.corpus import load_corpus
+from wsisr.data.images import resized
 from wsisr.data.simulation.protocols import STANDARD
-from wsisr.data.simulation.scanner import Scanner
+from wsisr.data.simulation.shots import Simulated
 from wsisr.errors import DataError, ModelError, OutputError, UsageError
 from wsisr.evaluation.metrics import psnr
+from wsisr.measuring.sample import measure_image
 from wsisr.models.checkpoint import WEIGHTS, read_checkpoint
 from wsisr.training import loop
+from wsisr.training.lessons import SimulatedLessons, Step
 from wsisr.training.recipe import Training, read_recipe
 from wsisr.training.starting import starting_point
+from wsisr.writing.finished import read_provenance
 
 TINY = "width = 16\ndepth = 2\n"
 SHORT = "batch = 4\ncrop = 32\nmanager_steps = 3\n"
@@ -51,6 +54,7 @@ def test_the_command_needs_only_a_folder_and_never_overwrites(data, tmp_path):
     slide_files.svs(data / "slides" / "whole.svs", tissue(1800, 1400, glass_from=900), tile=256)
     done = cli("train", "--data", data, "--minutes", "0.02", "--threads", "1", cwd=tmp_path)
     assert "over bicubic" in done.stderr and "over linear" in done.stdout
+    assert "over the start" in done.stdout and "the weights that it started from" in done.stdout
     checkpoint = tmp_path / "lab.safetensors"
     assert read_checkpoint(checkpoint).card.provenance["from"] == read_checkpoint("star-rl").sha256
     assert b"whole" not in checkpoint.read_bytes() and tmp_path.name.encode() not in checkpoint.read_bytes()
@@ -123,14 +127,16 @@ def test_an_interrupted_run_ends_with_the_same_weights(data, tmp_path, monkeypat
     assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
 
 
-def test_the_best_weights_are_kept_when_training_does_harm(data, tmp_path):
-    settings = "activation = 'bounded'"
-    config = recipe(
-        tmp_path, "rcnn", settings, "steps = 6\nbatch = 2\nlearning_rate = 1.0\nmanager_steps = 0"
+@pytest.mark.parametrize(("keep", "said"), [("best", "keeps its starting weights"), ("last", "WORSE")])
+def test_training_that_does_harm_says_so_and_by_default_keeps_the_best_weights(data, tmp_path, keep, said):
+    settings = "width = 16\ndepth = 3\nactivation = 'bounded'\npliant = true"
+    harmful = f"steps = 6\nbatch = 2\nlearning_rate = 1.0\nmanager_steps = 0\nkeep = '{keep}'"
+    trained = wsisr.train(
+        data, tmp_path / "m", config=recipe(tmp_path, "rcnn", settings, harmful), start="rcnn", threads=1
     )
-    wsisr.train(data, tmp_path / "m", config=config, start="rcnn", threads=1)
     before, after = read_checkpoint("rcnn").tensors, read_checkpoint(tmp_path / "m").tensors
-    assert all(np.array_equal(before[name], after[name]) for name in before)
+    assert all(np.array_equal(before[name], after[name]) for name in before) == (keep == "best")
+    assert said in trained.verdict and (trained.change < -0.1) == (keep == "last")
 
 
 def test_real_scans_teach_their_scanners_blur(tmp_path, out):
@@ -151,13 +157,49 @@ def test_real_scans_teach_their_scanners_blur(tmp_path, out):
     assert scores[-1].protocol == "scans" and scores[-1].means["gain"] > scores[-2].means["gain"] + 1
 
 
-def test_the_linear_filter_is_fitted_by_least_squares(data, tmp_path, monkeypatch):
-    monkeypatch.setattr("wsisr.training.least_squares.SCALES", (2,))
-    monkeypatch.setattr("wsisr.training.least_squares.CODINGS", ("rgb",))
-    trained = wsisr.train(
-        data, tmp_path / "m", config=recipe(tmp_path, "linear", training="batch = 64"), threads=1
-    )
-    assert trained.gains["×2 blur"] > trained.gains["×2 bicubic"] > 0.8
+def test_the_meter_and_the_linear_filter_are_fitted_from_nothing(data, tmp_path):
+    config = recipe(tmp_path, "linear", training="steps = 500\nbatch = 32")
+    trained = wsisr.train(data, tmp_path / "m", config=config, threads=1)
+    assert trained.gains["×2 blur"] > 1 and trained.gains["×2 noisy"] > 0.3
+    meter, truth = wsisr.load_model(tmp_path / "m").meter, tissue(256, 256)
+    clean, noisy = (measure_image(*STANDARD[name](truth, 2), meter) for name in ("blur", "noisy"))
+    assert noisy.noise > clean.noise + 1
+
+
+def lessons_of(data, workers=0, taught=True, **training):
+    simulated = Simulated(load_corpus(data, None, 0, print)[0], 0.5)
+    lessons = SimulatedLessons(simulated, wsisr.load_model("linear"), Training(**training), workers)
+    steps = (Step(np.random.default_rng(number), 2 << number % 2, 40, 3000 * number) for number in range(4))
+    return [lesson for _, given in lessons.given(steps, 2, taught) for lesson in given]
+
+
+def same(first, second):
+    return [
+        one.degradation == other.degradation and np.array_equal(one.images[2], other.images[2])
+        for one, other in zip(first, second, strict=True)
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:This process")
+def test_workers_change_no_lesson(data):
+    assert all(same(lessons_of(data), lessons_of(data, workers=2)))
+
+
+def test_a_teachers_result_takes_the_place_of_the_truth(data):
+    plain, taught = lessons_of(data), lessons_of(data, teacher="bicubic", teacher_share=1)
+    assert all(same(plain, lessons_of(data, taught=False, teacher="bicubic")))
+    for before, after in zip(plain, taught, strict=True):
+        scale = max(after.images)
+        enlarged = resized(after.images[1], scale)
+        assert psnr(enlarged, after.images[scale]) > psnr(enlarged, before.images[scale]) + 3
+
+
+def test_a_checkpoint_of_format_1_can_be_fine_tuned(data, tmp_path, out):
+    old = ROOT / "tests" / "stored" / "1" / "model.safetensors"
+    trained = wsisr.train(data, tmp_path / "m", start=old, minutes=0.1, threads=1)
+    assert trained.steps and trained.start and trained.change > -0.05
+    assert wsisr.upscale(data / "0.png", out, model=tmp_path / "m").status == "done"
+    assert (read_provenance(out).measures, read_provenance(out).blur) == (None, 0.25)
 
 
 def test_validation_is_split_by_slide(data):
@@ -177,15 +219,6 @@ def test_what_is_validated_on_is_not_trained_on_under_any_name(tmp_path, real):
     assert [Path(sample.name).stem for sample in training] == ["core0", "core2"]
     assert len(load_corpus(data, data, 0, said.append)[0]) == 3
     assert "1 of 3" in said[0] and "too high" in said[1]
-
-
-@pytest.mark.parametrize("protocol", ["bicubic", "blur"])
-def test_training_degrades_as_scoring_does(protocol):
-    truth = tissue(128, 128)
-    low, degradation = STANDARD[protocol](truth, 2)
-    crops = torch.tensor(truth).permute(2, 0, 1)[None].float()
-    ours = Scanner(replace(degradation), three_taps=True).scan(crops, 2, np.random.default_rng(0))
-    assert psnr(low[2:-2, 2:-2], ours[0].permute(1, 2, 0).byte().numpy()[2:-2, 2:-2]) > 52
 
 
 @pytest.mark.parametrize(

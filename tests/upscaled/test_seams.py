@@ -8,7 +8,7 @@ from PIL import Image
 
 import wsisr
 from support import levels, log, png, tissue
-from wsisr.data.simulation.protocols import resized
+from wsisr.data.images import resized
 from wsisr.evaluation.metrics import psnr
 from wsisr.records import Degradation
 

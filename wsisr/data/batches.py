@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wsisr.data.crops import random_square
+from wsisr.data.images import random_square
 from wsisr.models.linear_filter import stage_count
 from wsisr.models.tensors import to_float
 from wsisr.records import Degradation, Pixels

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from wsisr.data.images import resized
 from wsisr.data.registration.cores import named_slides
 from wsisr.data.registration.ladders import Ladder
-from wsisr.data.simulation.protocols import resized
 from wsisr.errors import DataError, SlideError
 from wsisr.geometry import Region
 from wsisr.records import SCALES

@@ -9,8 +9,9 @@ import imagecodecs
 import numpy as np
 from PIL import Image
 
+from wsisr.data.images import resized
 from wsisr.data.samples import Sample
-from wsisr.data.simulation.protocols import Protocol, resized
+from wsisr.data.simulation.protocols import Protocol
 from wsisr.geometry import Region, Size
 from wsisr.measuring.sample import measure_image
 from wsisr.models.settings import Effort

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from wsisr.data.simulation.protocols import resized
+from wsisr.data.images import resized
 from wsisr.errors import OutputError, SlideError
 from wsisr.geometry import Region
 from wsisr.provenance import Provenance

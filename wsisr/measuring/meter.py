@@ -46,7 +46,7 @@ class Meter:
         typical = np.quantile(np.hstack([readings, others]), 0.5, 0, method="inverted_cdf", weights=weights)
         blur, sharpening, *noises, softness, quality = typical.clip(0).tolist()
         # Glass shows the noise itself, unless it is too bright for the sensor.
-        glass = [crop.grain for crop in crops if crop.is_glass] or [np.zeros(2)]
+        glass = [crop.grain for crop in crops if crop.is_glass] or [np.zeros(2, np.float32)]
         noise, colour_noise = np.maximum(np.expm1(noises), np.median(glass, 0)).clip(0, MAX_NOISE).tolist()
         codings = Counter(crop.compression.coding for crop in crops if crop.compression.quality == quality)
         return Measures(

@@ -93,6 +93,7 @@ def _fit_meter(layers: nn.ModuleList, examples: list[Example], seed: int) -> Non
     variances, directions = torch.linalg.eigh(standard.T.cov())
     whitening = directions * (variances + 0.02).rsqrt() / 2
     first, second, last = layers
+    assert isinstance(first, nn.Linear)
     net, luck = nn.Sequential(first, nn.Tanh(), second, nn.Tanh(), last), torch.Generator().manual_seed(seed)
 
     def loss() -> Tensor:

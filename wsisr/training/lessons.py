@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from wsisr.data.batches import Lesson
-from wsisr.data.crops import random_square
+from wsisr.data.images import random_square
 from wsisr.data.samples import Sample
 from wsisr.data.simulation.shots import Shot, Simulated
 from wsisr.data.simulation.stains import restained

@@ -59,6 +59,7 @@ def starting_point(
         fresh = Model.untrained(Card(recipe.architecture, recipe.settings))
     if isinstance(fresh.net, FilteredNetwork) and not isinstance(fresh.net, Linear):
         shipped = load_model("linear").net
+        assert isinstance(shipped, Linear)
         fresh.net.meter = shipped.meter
         if recipe.settings.start == "linear":
             fresh.net.linear = shipped.linear

@@ -76,8 +76,11 @@ class Model:
         Any other `degradation` tells the file's compression, and the blur unless that is the card's.
         """
         stated = degradation or Degradation(blur=self.card.blur)
-        options = {"patches": patches, "threshold": threshold, "device": device, "precision": precision}
-        set_up = lru_cache(1)(partial(self.tiler, scale, **options))
+        set_up = lru_cache(1)(
+            partial(
+                self.tiler, scale, patches=patches, threshold=threshold, device=device, precision=precision
+            )
+        )
         set_up(stated)  # A wrong argument is refused now.
         meter, blur = self.meter, None if stated.blur == self.card.blur else stated.blur
         if meter is None or isinstance(stated, Measures):

@@ -98,7 +98,7 @@ class Camera:
     def focus(self, specimen: Tensor, scale: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """The light that reaches the sensor, and the truth."""
         seen = blurred(specimen, self.softness * scale)
-        sigma, shift = np.float64(self.blur), rng.normal(0, self.fringes, (2, 3)) * [1, 0, 1]
+        sigma, shift = np.array(self.blur), rng.normal(0, self.fringes, (2, 3)) * [1, 0, 1]
         if self.aberration:
             unevenly = np.exp(rng.normal(0, self.aberration, (2, 1)) + rng.normal(0, self.aberration, 3) / 2)
             sigma = np.maximum(sigma * unevenly, 0.2)

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
+from wsisr.data.images import resized
 from wsisr.errors import UsageError
 from wsisr.records import Degradation, Pixels
 
@@ -17,11 +18,6 @@ Protocol = Callable[[Pixels, int], tuple[Pixels, Degradation]]
 
 SPECKLE_SHARE = 0.001
 DEFOCUS = 0.4
-
-
-def resized(image: Pixels, factor: float, kernel: Image.Resampling = Image.Resampling.BICUBIC) -> Pixels:
-    size = round(image.shape[1] * factor), round(image.shape[0] * factor)
-    return np.asarray(Image.fromarray(image).resize(size, kernel))
 
 
 def _gaussian(image: np.ndarray, sigma: float, radius: int | None = None) -> np.ndarray:

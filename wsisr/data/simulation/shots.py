@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wsisr.data.crops import random_square, turned
+from wsisr.data.images import random_square, turned
 from wsisr.data.samples import Sample
 from wsisr.data.simulation.camera import Camera
 from wsisr.data.simulation.cameras import random_camera

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from wsisr.data.simulation.protocols import resized
+from wsisr.data.images import resized
 from wsisr.evaluation.planes import decibels, power
 from wsisr.evidence.slide.harm import Detail, Sign, Views, detail_kept, signs_of_harm
 from wsisr.evidence.slide.survey import Survey

@@ -77,7 +77,7 @@ def signs_of_harm(tiles: Sequence[Views]) -> list[Sign]:
 
 def detail_kept(tiles: Sequence[Views]) -> Detail | None:
     output, bicubic = (
-        sum((_fine(planes_of(getattr(tile, name)), 2 * tile.scale + 1) ** 2).sum((1, 2)) for tile in tiles)
+        np.sum([(_fine(planes_of(getattr(x, name)), 2 * x.scale + 1) ** 2).sum((1, 2)) for x in tiles], 0)
         for name in ("output", "bicubic")
     )
     if not np.all(bicubic > ENOUGH / 10):

@@ -1,8 +1,9 @@
-"""Random crops of images in memory."""
+"""Crops, turns and resizes images in memory."""
 
 from __future__ import annotations
 
 import numpy as np
+from PIL import Image
 
 from wsisr.geometry import Region
 from wsisr.records import Pixels
@@ -19,3 +20,8 @@ def turned(pixels: Pixels, turn: int) -> Pixels:
     """One of the eight symmetries of a square. The first four only mirror it."""
     flipped = pixels[:: -1 if turn & 1 else 1, :: -1 if turn & 2 else 1]
     return flipped.swapaxes(0, 1) if turn & 4 else flipped
+
+
+def resized(image: Pixels, factor: float, kernel: Image.Resampling = Image.Resampling.BICUBIC) -> Pixels:
+    size = round(image.shape[1] * factor), round(image.shape[0] * factor)
+    return np.asarray(Image.fromarray(image).resize(size, kernel))

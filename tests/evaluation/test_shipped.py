@@ -1,0 +1,69 @@
+"""The quality of the shipped weights. The floors are for linear, star-rl, rcnn and rcnn-large."""
+
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+
+import wsisr
+from slide_files import SHARED, needs_shared
+from support import NETWORKS
+
+pytestmark = needs_shared
+TEST = SHARED / "data" / "test"
+
+
+def gains(inputs, **options):
+    """Of each model, by the image's source or the pair's folder."""
+    found = {}
+    for score in wsisr.evaluate(inputs, NETWORKS, metrics=["psnr"], **options):
+        for name, values in score.images.items() if score.method in ("linear", *NETWORKS) else ():
+            group = Path(name).name.split("_")[0] if score.simulated else Path(name).parents[1].name
+            found.setdefault(score.method, {}).setdefault(group, []).append(values["gain"])
+    return list(found.values())
+
+
+def check(found, floors):
+    means = [fmean(gain for group in model.values() for gain in group) for model in found]
+    assert all(mean >= floor for mean, floor in zip(means, floors, strict=True)), means
+    assert means[3] >= means[2]
+
+
+def worst(found):
+    return min(fmean(group) for model in found for group in model.values())
+
+
+def test_on_real_pairs_every_model_beats_bicubic_in_every_folder():
+    check(found := gains(SHARED / "pairs"), (0.3, 0.3, 0.3, 0.3))
+    assert len(found[0]) == 4 and worst(found) > 0
+
+
+@pytest.mark.parametrize(
+    ("scale", "protocol", "floors"),
+    [
+        (2, "scanner", (0.3, 0.55, 0.7, 0.7)),
+        (2, "resaved", (0.2, 0.4, 0.5, 0.5)),
+        (2, "noisy", (0.8, 1.0, 1.2, 1.2)),
+        (2, "sharpened", (0, 0, 0, 0)),
+        (2, "bicubic", (1.0, 1.0, 1.0, 1.0)),
+        (2, "blur", (2.4, 2.6, 2.6, 2.6)),
+        (4, "scanner", (0, 0, 0, 0)),
+        (8, "noisy", (0, 0, 0, 0)),
+    ],
+)
+def test_as_written_with_default_options(scale, protocol, floors):
+    check(found := gains(TEST, protocol=protocol, scale=scale), floors)
+    assert protocol != "scanner" or worst(found) > 0
+
+
+@pytest.mark.parametrize(
+    ("scale", "protocol", "floors"),
+    [
+        (2, "bicubic", (2.15, 2.35, 2.42, 2.77)),
+        (2, "blur", (3.9, 4.19, 4.25, 4.62)),
+        (2, "scanner", (0.55, 0.65, 0.85, 1.08)),
+        (4, "bicubic", (0.9, 1.17, 1.30, 1.67)),
+    ],
+)
+def test_with_the_true_blur(scale, protocol, floors):
+    check(gains(TEST, protocol=protocol, scale=scale, true_blur=True), floors)
