@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from wsisr.measuring.planes import Floats, cosines, squares
+from wsisr.measuring.planes import Floats, cosines, filtered, squares
 from wsisr.records import LOSSLESS, Coding, Degradation, Pixels
 
 BLOCK = 8
@@ -43,7 +43,7 @@ def earlier_jpeg(pixels: Pixels, planes: Floats) -> Degradation:
 def _on_grid(pixels: Pixels, planes: Floats) -> Degradation:
     values = squares(np.concatenate([planes, pixels[None, :, :, 1]]), BLOCK) @ _COARSE
     values[:, :, 0] -= np.roll(values[:, :, 0], 1, 1)  # Means differ by whole steps.
-    steps, scores = _steps(values)
+    steps, scores = _steps(values.mT)
     luma, blue, red, green = scores.clip(0)
     # Where chroma was flattened, green has luma's steps too.
     plane = 3 if green.sum() > 1.5 * luma.sum() else 0
@@ -61,29 +61,25 @@ def _on_grid(pixels: Pixels, planes: Floats) -> Degradation:
 
 def _grid_scores(planes: Floats) -> Floats:
     """How well steps explain two cosines of luma or of green, for blocks that begin at each of 8×8 places."""
-    down, across = (_sliding(length) for length in planes.shape[1:])
-    values = (down.reshape(-1, down.shape[2]) @ (planes @ across[0].T)).reshape(4, -1, BLOCK, len(across[0]))
-    by_grid = values.reshape(*values.shape[:3], -1, BLOCK).transpose(2, 4, 1, 3, 0).reshape(BLOCK**2, -1, 4)
-    return _steps(by_grid)[1].clip(0).reshape(-1, 2, 2).sum(2).max(1)
-
-
-@cache
-def _sliding(length: int) -> Floats:
-    """A block's two coarsest cosines, at every position along an axis."""
-    starts = np.arange((length - BLOCK + 1) // BLOCK * BLOCK)[:, None]
-    matrix = np.zeros((2, len(starts), length), np.float32)
-    matrix[:, starts, starts + np.arange(BLOCK)] = _COSINES[[1, 2], None]
-    return matrix
+    height, width = ((length + 1) // BLOCK * BLOCK - 1 for length in planes.shape[1:])
+    across = filtered(planes[:, :height, :width].mT.copy(), _COSINES[1:2])[:, :, 0]
+    values = filtered(across.mT.copy(), _COSINES[1:3])
+    # From plane × row × cosine × column.
+    by_grid = values.reshape(2, -1, BLOCK, 2, width // BLOCK, BLOCK).transpose(2, 5, 0, 3, 1, 4)
+    return _steps(by_grid.reshape(BLOCK**2, 4, -1))[1].clip(0).reshape(-1, 2, 2).sum(2).max(1)
 
 
 def _steps(values: Floats) -> tuple[np.ndarray, Floats]:
-    """From plane × block × cosine: the step that best explains each plane's cosine, and its score."""
-    planes, _, count = values.shape
-    bins = np.minimum(np.abs(values) * _PER_LEVEL + 0.5, _BINS - 1).astype(np.intp)
-    bins += _BINS * np.arange(planes * count).reshape(planes, 1, count)
-    counts = np.bincount(bins.ravel(), minlength=planes * count * _BINS).reshape(-1, _BINS)
+    """From plane × cosine × block: the step that best explains each plane's cosine, and its score."""
+    planes, count, _ = values.shape
+    sizes = np.abs(values)  # In place from here on, since fresh memory costs more than the sums.
+    sizes *= _PER_LEVEL
+    sizes += 0.5
+    bins = np.minimum(sizes, _BINS - 1, out=sizes).astype(np.intp)
+    bins += _BINS * np.arange(planes * count).reshape(planes, count, 1)
+    counts = np.bincount(bins.ravel(), minlength=planes * count * _BINS).reshape(planes, count, _BINS)
     # A value that is repeated, as in a drawing, is no more evidence than a few are.
-    scores = (np.minimum(counts, 40).astype(np.float32) @ _likelihoods()).reshape(planes, count, -1)
+    scores = np.minimum(counts, 40, out=counts).astype(np.float32) @ _likelihoods()
     return _STEPS[scores.argmax(2)], scores.max(2)
 
 

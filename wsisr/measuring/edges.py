@@ -20,13 +20,20 @@ def edge_slopes(luma: Floats) -> Floats:
         slopes = np.ascontiguousarray(lines[:, 1:] - lines[:, :-1])
         size = np.abs(slopes)
         middle, before, after = (size[:, REACH + i : size.shape[1] - REACH + i] for i in (0, -1, 1))
-        rows, columns = np.nonzero((middle >= before) & (middle > after))
-        places = rows * slopes.shape[1] + columns + REACH
-        places = places[np.argsort(-size.take(places), kind="stable")[:EDGES]]
+        peaks = np.zeros(size.shape, bool)
+        peaks[:, REACH:-REACH] = (middle >= before) & (middle > after)
+        places = np.flatnonzero(peaks)
+        places = places[_strongest(size.take(places))]
         signs = np.sign(slopes.take(places)).astype(np.intp)[:, None]
         found.append(slopes.take(places[:, None] + signs * around) * signs.astype(np.float32) / 3)
     both = np.concatenate(found)
-    return both[np.argsort(-both[:, REACH], kind="stable")[:EDGES]]
+    return both[_strongest(both[:, REACH])]
+
+
+def _strongest(sizes: Floats) -> np.ndarray:
+    """Indices, with ties in their order. Positive floats order as their bits do, and integers sort faster."""
+    keys = (-sizes.view(np.int32).astype(np.int64) << 32) + np.arange(len(sizes))
+    return np.sort(keys)[:EDGES] & 0xFFFFFFFF
 
 
 def profile(slopes: Floats) -> Floats:

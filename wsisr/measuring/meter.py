@@ -43,11 +43,12 @@ class Meter:
             readings = np.tanh(readings @ weight + bias)
         readings = readings @ self._layers[-1][0] + self._layers[-1][1]
         others = np.array([(crop.softness, crop.compression.quality) for crop in crops])
-        typical = np.quantile(np.hstack([readings, others]), 0.5, 0, method="inverted_cdf", weights=weights)
+        typical = _medians(np.hstack([readings, others]), weights)
         blur, sharpening, *noises, softness, quality = typical.clip(0).tolist()
         # Glass shows the noise itself, unless it is too bright for the sensor.
-        glass = [crop.grain for crop in crops if crop.is_glass] or [np.zeros(2, np.float32)]
-        noise, colour_noise = np.maximum(np.expm1(noises), np.median(glass, 0)).clip(0, MAX_NOISE).tolist()
+        glass = [crop.grain for crop in crops if crop.is_glass]
+        least = np.median(glass, 0) if glass else 0
+        noise, colour_noise = np.maximum(np.expm1(noises), least).clip(0, MAX_NOISE).tolist()
         codings = Counter(crop.compression.coding for crop in crops if crop.compression.quality == quality)
         return Measures(
             blur=round(min(math.sqrt(blur / 5), MAX_BLUR), 2),
@@ -59,3 +60,8 @@ class Meter:
             softness=round(softness, 2),
             evidence=round(min(math.hypot(*(crop.evidence for crop in crops)), 1.0), 2),
         )
+
+
+def _medians(rows: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
+    """Of each column. NumPy's weighted quantile is slow, and a small image has only one row."""
+    return rows[0] if len(rows) == 1 else np.quantile(rows, 0.5, 0, method="inverted_cdf", weights=weights)

@@ -1,10 +1,15 @@
-"""Luma and chroma, and the cosines that they are analysed with."""
+"""Luma and chroma, and the cosines that they are analysed with.
+
+Products of matrices are kept small throughout this package. NumPy would give a large one to threads of its own,
+which spin for longer than the work takes and hold up the model's.
+"""
 
 from __future__ import annotations
 
 from typing import TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from wsisr.records import Pixels
@@ -33,3 +38,8 @@ def squares(planes: Floats, side: int) -> Floats:
     down, across = height // side, width // side
     grid = planes[..., : down * side, : across * side].reshape(*others, down, side, across, side)
     return grid.swapaxes(-2, -3).reshape(*others, down * across, side * side)
+
+
+def filtered(planes: Floats, taps: Floats, step: int = 1) -> Floats:
+    """Down the columns of … × row × column, by each row of `taps`: … × position × filter × column."""
+    return taps @ sliding_window_view(planes, taps.shape[-1], -2)[..., ::step, :, :].mT

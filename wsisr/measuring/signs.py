@@ -78,10 +78,9 @@ def _spectra(planes: Floats) -> tuple[Floats, float, Floats]:
     half = WINDOW // 2
     windows = np.concatenate([squares(planes, WINDOW), squares(planes[:, half:, half:], WINDOW)], 1)
     windows -= windows.mean(2, keepdims=True)
-    across = (windows.reshape(-1, WINDOW) @ _TAPER.T).reshape(-1, WINDOW, WINDOW)
-    amounts = (across.swapaxes(1, 2).reshape(-1, WINDOW) @ _TAPER.T).reshape(windows.shape)
+    amounts = (_TAPER @ windows.reshape(-1, WINDOW, WINDOW) @ _TAPER.T.copy()).reshape(windows.shape)
     power = amounts**2
-    luma, chroma = power[0] @ _LUMA_BANDS, (power[1] + power[2]) @ _CHROMA_BANDS / 2
+    luma, chroma = (power[0, :, None] @ _LUMA_BANDS)[:, 0], (power[1] + power[2]) @ _CHROMA_BANDS / 2
     bands = np.concatenate([luma, chroma], 1) + _FLOOR
     logs = np.log(bands)
     flattest = np.argsort(logs[:, :4].sum(1), kind="stable")[: max(1, len(logs) // 4)]
@@ -89,7 +88,7 @@ def _spectra(planes: Floats) -> tuple[Floats, float, Floats]:
     # Neither axis is special.
     summaries[:, 10:12] = np.sort(summaries[:, 10:12])
     # Two stains span a plane of colours. What lies outside it is mostly noise.
-    mixed = np.stack([(amounts[i] * amounts[j]).mean(0) for i, j in np.ndindex(3, 3)]) @ _CHROMA_BANDS
+    mixed = np.einsum("iwc,jwc->ijc", amounts, amounts).reshape(9, -1) @ _CHROMA_BANDS / len(luma)
     unstained = np.log(np.linalg.eigvalsh(mixed.T.reshape(-1, 3, 3))[:, :2] + _FLOOR)
     grain = np.sqrt([luma[flattest, 3:10].mean(), chroma[flattest, 1:].mean()])
     return np.append(summaries, unstained), float((luma[:, 0] > TEXTURED).mean()), grain

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from functools import cache
 
 import numpy as np
 
-from wsisr.measuring.planes import Floats
+from wsisr.measuring.planes import Floats, filtered
 
 NARROW, WIDE = 0.9, 2.0
 """The σ of the two further blurs. The first takes away most of any noise."""
@@ -28,15 +27,10 @@ def softness_of(luma: Floats) -> float:
 
 
 def _slope_energy(luma: Floats, sigma: float) -> float:
-    down, across = (_bell_and_slope(length, sigma) for length in luma.shape)
-    slopes = down @ luma @ across[::-1].swapaxes(1, 2)
+    offsets = np.arange(-_REACH, _REACH + 1, dtype=np.float32)
+    bell = np.exp(-0.5 * (offsets / sigma) ** 2)
+    taps = np.stack([bell, bell * offsets / sigma**2]) / bell.sum()
+    # At every other pixel: the Gaussian along one axis, and its derivative along the other.
+    down = filtered(luma, taps, 2).transpose(1, 2, 0).copy()
+    slopes = filtered(down, taps[::-1, None, None].copy(), 2)
     return float((slopes * slopes).mean())
-
-
-@cache
-def _bell_and_slope(length: int, sigma: float) -> Floats:
-    """A Gaussian and its derivative, at every other position along an axis."""
-    offsets = np.arange(length) - np.arange(_REACH, length - _REACH, 2)[:, None]
-    bell = np.exp(-0.5 * (offsets / sigma) ** 2) * (np.abs(offsets) <= _REACH)
-    bell /= bell.sum(1, keepdims=True)
-    return np.stack([bell, bell * offsets / sigma**2]).astype(np.float32)

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -110,7 +110,9 @@ class Model:
             fastest_precision(where) if fastest else getattr(torch, precision),
             integers=fastest and has_fast_integers(where),
         )
-        is_there = all(tensor.device == where for tensor in chain(self.net.parameters(), self.net.buffers()))
+        is_there = all(
+            tensor.device == where for tensor in islice(chain(self.net.parameters(), self.net.buffers()), 1)
+        )
         net = self.net if is_there else copy.deepcopy(self.net).to(where)
         set_up, for_glass = torch.no_grad()(net.upscaler), torch.no_grad()(net.for_glass)
         exact = replace(setup, dtype=torch.float32, integers=False)

@@ -38,11 +38,10 @@ class Rcnn(FilteredNetwork):
         self.managers = Managers(linear_filter.CHANNELS, self.conditions)
 
     def upscaler(self, setup: Setup) -> RcnnUpscaler:
-        stages, integers = self.stages(setup.scale, setup.degradation, setup.dtype), None
         # Later stages add their connections before each activation, which the integer kernels cannot do.
-        if setup.integers and self.settings.activation == "bounded" and len(stages) == 1:
-            (exact,) = self.stages(setup.scale, setup.degradation, torch.float32)
-            integers = IntegerStack(exact.layers, exact.head)
+        in_integers = setup.integers and self.settings.activation == "bounded" and setup.scale == 2
+        stages = self.stages(setup.scale, setup.degradation, setup.dtype, integers=in_integers)
+        integers = IntegerStack(stages[0].layers, stages[0].head) if in_integers else None
         return RcnnUpscaler(self.settings, setup, stages, self.managers, integers)
 
     @torch.inference_mode()
@@ -58,10 +57,13 @@ class Rcnn(FilteredNetwork):
         *_, last = run_stages(stages, images, linear_filter.details_of(images[0], stages[0].kernel))
         return to_pixels(centre(last.image, side * scale))[0, : height * scale, : width * scale].cpu().numpy()
 
-    def stages(self, scale: int, told: Told, dtype: torch.dtype, full: bool = False) -> list[Stage]:
+    def stages(
+        self, scale: int, told: Told, dtype: torch.dtype, full: bool = False, integers: bool = False
+    ) -> list[Stage]:
         """The weights for one kind of input. With `full`, later stages expect real scans."""
-        stages = []
-        for index, kernel in enumerate(self.linear.kernels(scale, told, dtype)):
+        kernels, stages = self.linear.kernels(scale, told, dtype), []
+        dtype = torch.float32 if integers else dtype
+        for index, kernel in enumerate(kernels):
             scanned = index == 0 or full
             seen = Degradation() if index and full else told
             embedding = self.embedding(condition(seen, scale >> index, kernel.device, computed=not scanned))
