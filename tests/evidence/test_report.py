@@ -158,7 +158,7 @@ def test_grain_halos_and_blocks_each_raise_their_own_sign():
     bicubic, rng = resized(scan, 2), np.random.default_rng(0)
     grainy, blocky = bicubic.astype(float), bicubic.astype(float)
     grainy[:, 270:] += rng.normal(0, 2, (256, 114, 3))
-    blocky[:, :224] += 4 * (np.arange(224)[:, None] // 16 % 2)
+    blocky[:, :224] += (scan.mean() - blocky[:, :224]) * 0.15 * (np.arange(224)[:, None] // 16 % 2)
     haloed = bicubic.astype(float)
     haloed[:, :224] += (2 * (haloed - gaussian_filter(haloed, 2, axes=(0, 1))))[:, :224]
     for output, name in ((grainy, "Grain on glass"), (haloed, "Overshoot at edges"), (blocky, "Block edges")):

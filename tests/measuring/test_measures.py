@@ -15,7 +15,6 @@ import slide_files
 import wsisr
 from support import cli, glass, log, png, results, tissue
 from wsisr.data.images import resized
-from wsisr.data.simulation.protocols import STANDARD
 from wsisr.measuring.meter import MAX_NOISE, MAX_SHARPENING
 from wsisr.measuring.sample import CROPS, PROBES, measure_image
 from wsisr.measuring.words import WEAK_EVIDENCE
@@ -85,10 +84,12 @@ def test_no_compression_is_found_where_there_was_none(pixels):
 
 
 def test_sharpening_and_softness_are_seen():
-    plain, sharpened = (
-        measured(STANDARD[x](resized(tissue(800, 800), 0.6), 2)[0]) for x in ("blur", "sharpened")
+    scan = resized(tissue(512, 512), 0.5).astype(float)
+    none, strong, harsh = (
+        measured(as_pixels(scan + amount * (scan - gaussian_filter(scan, 1, axes=(0, 1))))).sharpening
+        for amount in (0, 1.3, 2)
     )
-    assert plain.sharpening < 0.25 and sharpened.sharpening > plain.sharpening + 0.25
+    assert none < 0.2 < strong < 0.8 < harsh
     softness = [measured(softened(tissue(256, 256), sigma)).softness for sigma in (0, 1, 2)]
     assert softness[0] + 0.2 < softness[1] < softness[2] - 0.5
 

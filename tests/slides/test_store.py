@@ -23,7 +23,7 @@ def scan(tmp_path):
 
 
 def test_it_is_zarr_decodes_each_chunk_once_and_drops_what_is_no_longer_needed(scan, tmp_path):
-    store = Store(tmp_path / "store", scan)
+    store = Store(tmp_path / "store", scan, scan.bounds)
     store.hold(LEFT), store.hold(RIGHT)
     with mock.patch.object(scan, "read", wraps=scan.read) as read:
         assert np.array_equal(store.take(LEFT)[4:-4, 4:], PIXELS[:, :996])
@@ -34,7 +34,7 @@ def test_it_is_zarr_decodes_each_chunk_once_and_drops_what_is_no_longer_needed(s
 
 
 def test_what_only_one_block_needs_is_not_stored(scan, tmp_path):
-    store = Store(tmp_path / "store", scan)
+    store = Store(tmp_path / "store", scan, scan.bounds)
     store.hold(LEFT)
     assert np.array_equal(store.take(LEFT)[4:-4, 4:], PIXELS[:, :996])
     assert not store.root.exists()

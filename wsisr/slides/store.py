@@ -36,8 +36,10 @@ class _Chunk:
 
 
 class Store:
-    def __init__(self, root: Path, slide: Slide) -> None:
+    def __init__(self, root: Path, slide: Slide, needed: Region) -> None:
+        """Chunks are decoded only as far as they are `needed`, so damage beside a region does not fail it."""
         self.root, self._slide, self._bounds = root, slide, slide.bounds
+        self._needed = needed.clipped(slide.bounds)
         self._shape = _chunk_shape(slide.info.source_chunk, slide.info.size)
         self._chunks: dict[Region, _Chunk] = {}
         self._lock = threading.Lock()
@@ -79,9 +81,8 @@ class Store:
             waiting.remove(cell)
             part = cell.clipped(region)
             # A mirror at the slide's edge can show more than was held.
-            pixels[part.within(region)] = (
-                self._part_of(cell, part) if cell in held else self._slide.read(part)
-            )
+            is_held = cell in held and part.clipped(self._needed) == part
+            pixels[part.within(region)] = self._part_of(cell, part) if is_held else self._slide.read(part)
         return pixels
 
     def _is_busy(self, cell: Region) -> bool:
@@ -89,7 +90,7 @@ class Store:
         return chunk is not None and chunk.lock.locked()
 
     def _part_of(self, cell: Region, part: Region) -> Pixels:
-        chunk, whole = self._chunks[cell], cell.clipped(self._bounds)
+        chunk, whole = self._chunks[cell], cell.clipped(self._needed)
         with chunk.lock:
             if not chunk.stored:
                 pixels = self._slide.read(whole)

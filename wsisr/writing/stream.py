@@ -39,7 +39,7 @@ class Stream:
     def __init__(self, output: Output, folder: Path, pool: Executor) -> None:
         self.output, self.slide, self.folder, self.pool = output, output.slide, folder, pool
         self.blocks = Blocks(output.spec.levels, output.options.block)
-        self.store = Store(folder / "store.zarr", self.slide.source)
+        self.store = Store(folder / "store.zarr", self.slide.source, self.slide.context(self.slide.bounds))
         self.seconds: dict[str, float] = defaultdict(float)
         """In each stage, summed over threads."""
         self._timing = threading.Lock()
