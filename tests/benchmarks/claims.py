@@ -1,4 +1,4 @@
-"""Measures the two papers' claims, through `wsisr.evaluate`. DATA holds train/, val/ and test/."""
+"""Measures the two papers' claims, as they score. DATA holds train/, val/ and test/."""
 
 import argparse
 import re
@@ -16,7 +16,7 @@ PROTOCOLS = ("bicubic", "blur", "scanner")
 
 def gains(images, model, scale=2, protocols=PROTOCOLS, **options):
     """Of the last method, which is the model's."""
-    options |= {"scale": scale, "metrics": ["psnr"], "threads": 1}
+    options |= {"scale": scale, "metrics": ["psnr"], "threads": 1, "true_blur": True}
     return [wsisr.evaluate(images, [model], protocol=each, **options)[-1].means["gain"] for each in protocols]
 
 

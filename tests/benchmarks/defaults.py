@@ -1,4 +1,4 @@
-"""Scores the file as `wsisr upscale` writes it with default options, compression included."""
+"""Scores real files as `wsisr upscale` writes them by default, with their shift in colour."""
 
 import argparse
 import tempfile
