@@ -140,7 +140,7 @@ class TestExistingFiles:
     def test_other_settings_fail_with_what_differs_until_overwrite(self, slide, out):
         wsisr.upscale(slide, out, model="linear")
         before = out.read_bytes()
-        with pytest.raises(OutputError, match=r"blur 0\.25, not 0\.4"):
+        with pytest.raises(OutputError, match=r"blur as measured, not 0\.4"):
             wsisr.upscale(slide, out, model="linear", blur=0.4)
         assert out.read_bytes() == before
         wsisr.upscale(slide, out, model="linear", blur=0.4, overwrite=True)

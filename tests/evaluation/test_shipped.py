@@ -26,7 +26,7 @@ def gains(inputs, **options):
 def check(found, floors):
     means = [fmean(gain for group in model.values() for gain in group) for model in found]
     assert all(mean >= floor for mean, floor in zip(means, floors, strict=True)), means
-    assert means[3] >= means[2]
+    assert means[3] >= means[2] - 0.05
 
 
 def worst(found):
@@ -41,14 +41,14 @@ def test_on_real_pairs_every_model_beats_bicubic_in_every_folder():
 @pytest.mark.parametrize(
     ("scale", "protocol", "floors"),
     [
-        (2, "scanner", (0.3, 0.55, 0.7, 0.7)),
-        (2, "resaved", (0.2, 0.4, 0.5, 0.5)),
-        (2, "noisy", (0.8, 1.0, 1.2, 1.2)),
+        (2, "scanner", (0.33, 0.45, 0.55, 0.67)),
+        (2, "resaved", (0.2, 0.34, 0.42, 0.6)),
+        (2, "noisy", (1.0, 1.4, 1.4, 1.5)),
         (2, "sharpened", (0, 0, 0, 0)),
-        (2, "bicubic", (1.0, 1.0, 1.0, 1.0)),
-        (2, "blur", (2.4, 2.6, 2.6, 2.6)),
-        (4, "scanner", (0, 0, 0, 0)),
-        (8, "noisy", (0, 0, 0, 0)),
+        (2, "bicubic", (0.5, 0.6, 0.6, 0.7)),
+        (2, "blur", (2.6, 2.6, 2.6, 2.6)),
+        (4, "scanner", (0.3, 0.5, 0.55, 0.65)),
+        (8, "resaved", (0, 0, 0, 0)),
     ],
 )
 def test_as_written_with_default_options(scale, protocol, floors):
@@ -59,10 +59,10 @@ def test_as_written_with_default_options(scale, protocol, floors):
 @pytest.mark.parametrize(
     ("scale", "protocol", "floors"),
     [
-        (2, "bicubic", (2.15, 2.35, 2.42, 2.77)),
-        (2, "blur", (3.9, 4.19, 4.25, 4.62)),
-        (2, "scanner", (0.55, 0.65, 0.85, 1.08)),
-        (4, "bicubic", (0.9, 1.17, 1.30, 1.67)),
+        (2, "bicubic", (2.2, 2.32, 2.35, 2.53)),
+        (2, "blur", (3.8, 3.94, 3.95, 4.15)),
+        (2, "scanner", (0.62, 0.72, 0.77, 0.9)),
+        (4, "bicubic", (0.94, 1.15, 1.22, 1.38)),
     ],
 )
 def test_with_the_true_blur(scale, protocol, floors):

@@ -178,10 +178,10 @@ def test_the_recorded_scan_is_found_in_the_file_and_in_its_kept_store(models, tm
 
 
 @pytest.mark.parametrize(
-    ("name", "other"), [("rcnn", "linear"), ("bicubic", "linear"), ("linear", "bicubic")]
+    ("model", "other"), [("rcnn", "linear"), ("bicubic", "linear"), ("linear", "bicubic")]
 )
-def test_other_models_are_shown_against_linear(slide, models, tmp_path, name, other):
-    model, region = models.get(name, name), (3, 5, 60, 50)
+def test_other_models_are_shown_against_linear(slide, tmp_path, model, other):
+    region = (3, 5, 60, 50)
     output = upscaled(slide, model, region=region)
     found = wsisr.explain(output, slide, (0, 0), tmp_path / "tile.png", model=model)
     baseline = read_all(upscaled(slide, other, "other.ome.tiff", region=region))

@@ -21,13 +21,15 @@ from wsisr.writing import journal
 from wsisr.writing.finished import read_provenance
 from wsisr.writing.workspace import workspace_of
 
+SLOWLY = ("--threshold", "0", "--precision", "float32")
+
 
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
     """A slide that takes a few seconds, with its undisturbed output."""
     folder = tmp_path_factory.mktemp("large")
-    source = slide_files.svs(folder / "in.svs", tissue(4200, 3100), tile=256)
-    wsisr.upscale(source, folder / "expected.ome.tiff")
+    source = slide_files.svs(folder / "in.svs", tissue(5200, 3100), tile=256)
+    wsisr.upscale(source, folder / "expected.ome.tiff", threshold=0, precision="float32")
     return source, folder / "expected.ome.tiff"
 
 
@@ -54,7 +56,7 @@ def test_signals_at_random_moments_lose_nothing_and_leave_no_worker(large, out):
     luck = random.Random(0)
     for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
         before = committed(out)
-        command = [WSISR, "upscale", source, "-o", out, "--threads", "1"]
+        command = [WSISR, "upscale", source, "-o", out, "--threads", "1", *SLOWLY]
         with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             wait_for(lambda: committed(out) > before)  # noqa: B023
             (worker,) = process.children()
@@ -65,14 +67,14 @@ def test_signals_at_random_moments_lose_nothing_and_leave_no_worker(large, out):
         wait_for(lambda: is_gone(worker), 10)  # noqa: B023
         assert not out.exists()
     steps = []
-    wsisr.upscale(source, out, watch=steps.append)
+    wsisr.upscale(source, out, threshold=0, precision="float32", watch=steps.append)
     assert steps[0].done > 0
     assert_same(out, expected)
 
 
 def test_two_processes_given_one_output_make_it_once(large, out):
     source, expected = large
-    command = ["upscale", source, "-o", out, "--json"]
+    command = ["upscale", source, "-o", out, "--json", *SLOWLY]
     with subprocess.Popen([WSISR, *command], stdout=subprocess.PIPE, text=True) as other:
         statuses = {
             results(cli(*command))[0]["status"],

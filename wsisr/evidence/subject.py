@@ -19,7 +19,7 @@ from wsisr.writing.finished import is_store, log_of, read_provenance
 
 class Subject:
     def __init__(self, provenance: Provenance, output: Slide, scan: Slide) -> None:
-        self.provenance, self.output = provenance, output
+        self.provenance, self.output, self.scan = provenance, output, scan
         self.source = PreparedSlide(scan, srgb=provenance.srgb, fill_corrupt=provenance.fill_corrupt)
         """As the model saw it."""
         self.log, self.scale = log_of(output.path), provenance.scale

@@ -10,6 +10,7 @@ import torch
 from wsisr.evidence.subject import Subject
 from wsisr.evidence.tile.replay import Episode
 from wsisr.geometry import Region
+from wsisr.measuring.sample import measure_slide
 from wsisr.models.star_rl import actions
 from wsisr.models.star_rl.decisions import Episodes, Patches
 from wsisr.models.star_rl.upscaler import StarUpscaler
@@ -30,10 +31,12 @@ class Trace:
 def trace(model: Model, subject: Subject, cell: Region) -> Trace:
     """`cell` is in the source's pixels. STAR-RL's result comes from replaying its actions."""
     made, bounds = subject.provenance, subject.source.bounds
+    # A bicubic output has no measures, but the filter that it is shown against takes them.
+    meter = None if made.measures else model.meter
     # On the CPU, where saved actions are replayed.
     tiler = model.tiler(
         made.scale,
-        made.degradation,
+        measure_slide(subject.scan, meter) if meter else made.degradation,
         patches=made.patches,
         threshold=made.threshold,
         device="cpu",
