@@ -53,7 +53,7 @@ def png(path, pixels):
 
 def levels(path):
     with tifffile.TiffFile(path) as tiff:
-        return [level.asarray(squeeze=False).squeeze((0, 1, 2)) for level in tiff.series[0].levels]
+        return [level.asarray().reshape(level.keyframe.shape) for level in tiff.series[0].levels]
 
 
 def log(output):

@@ -32,7 +32,9 @@ def resize(pixels: Tensor, height: int, width: int, mode: str) -> Tensor:
     if pixels.is_cpu:
         resized = F.interpolate(pixels.permute(0, 3, 1, 2), (height, width), mode=mode, antialias=True)
         return resized.permute(0, 2, 3, 1)
-    return to_pixels(F.interpolate(to_float(pixels), (height, width), mode=mode, antialias=True))
+    for size in ((pixels.shape[1], width), (height, width)):  # Pillow rounds after each axis.
+        pixels = to_pixels(F.interpolate(to_float(pixels), size, mode=mode, antialias=True))
+    return pixels
 
 
 def by_rows(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
