@@ -75,10 +75,13 @@ def test_noisy_glass_beside_tissue_has_the_grain_and_colour_of_bare_glass(name, 
 
 @every_model
 def test_on_weak_evidence_it_stays_nearer_to_bicubic(name):
-    pixels, middle = gaussian_filter(tissue(256, 256), 0.6, axes=(0, 1)), np.s_[12:-12, 12:-12]
-    with_all, alone = enlarged(name, pixels)[200:240, 200:240], enlarged(name, pixels[100:120, 100:120])
-    plain = resized(pixels, 2)[200:240, 200:240]
-    assert psnr(plain[middle], alone[middle]) > psnr(plain[middle], with_all[middle]) + 1
+    pixels = gaussian_filter(tissue(256, 256), 0.6, axes=(0, 1))
+    with_all, plain, nearer = enlarged(name, pixels), resized(pixels, 2), []
+    for at in range(20, 220, 40):
+        alone = enlarged(name, pixels[at : at + 20, at : at + 20])[12:-12, 12:-12]
+        middle = (slice(2 * at + 12, 2 * at + 28),) * 2
+        nearer.append(psnr(plain[middle], alone) - psnr(plain[middle], with_all[middle]))
+    assert np.mean(nearer) > 1
 
 
 @needs_shared

@@ -1,7 +1,7 @@
 """Luma and chroma, and the cosines that they are analysed with.
 
-Products of matrices are kept small throughout this package. NumPy would give a large one to threads of its own,
-which spin for longer than the work takes and hold up the model's.
+Products of matrices are kept small throughout this package. NumPy would give a large one to threads of its
+own, which spin for longer than the work takes and hold up the model's.
 """
 
 from __future__ import annotations
