@@ -93,7 +93,7 @@ def timed(command, call, work):
     return seconds, elapsed
 
 
-def small_images(folder, work):
+def many_images(folder):
     """200 images of 256 px, and one image of as many pixels."""
     pixels = slide_files.read_all(assemble(folder / "sheet.svs", 5120, 2560, share=1, seed=7))
     (many := folder / "many").mkdir()
@@ -101,6 +101,11 @@ def small_images(folder, work):
         y, x = (256 * place for place in divmod(index, 20))
         Image.fromarray(pixels[y : y + 256, x : x + 256]).save(many / f"{index}.png", compress_level=1)
     Image.fromarray(pixels).save(one := folder / "one.png", compress_level=1)
+    return many, one
+
+
+def small_images(folder, work):
+    many, one = many_images(folder)
     for name, source in (("200 images of 256 px", many), ("their pixels as one", one)):
         yield (
             name,

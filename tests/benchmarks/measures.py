@@ -1,6 +1,7 @@
 """Checks the measures. DATA holds train/, with a folder for each source, and val/ and test/."""
 
 import argparse
+import re
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -45,7 +46,7 @@ def left_out(options):
                 others.mkdir(parents=True, exist_ok=True)
                 (others / file.name).unlink(missing_ok=True)
                 (others / file.name).symlink_to(file.resolve())
-            text = (WEIGHTS / "linear.toml").read_text().replace("24000", str(options.steps))
+            text = re.sub(r"steps = \d+", f"steps = {options.steps}", (WEIGHTS / "linear.toml").read_text())
             (config := path.with_suffix(".toml")).write_text(text)
             wsisr.train(others, path, config=config, threads=options.threads)
         for name in STANDARD:
