@@ -1,18 +1,13 @@
 """Keeps things for reuse, safely among threads and across a fork."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Generic, TypeVar, cast
-
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V")
+from typing import cast
 
 
-class PerProcess(Generic[V]):
+class PerProcess[V]:
     """A forked child makes its own: it has none of its parent's threads, and shares its file positions."""
 
     def __init__(self, make: Callable[[], V]) -> None:
@@ -26,13 +21,13 @@ class PerProcess(Generic[V]):
         return self._made[process]
 
 
-class _Slot(Generic[V]):
+class _Slot[V]:
     def __init__(self) -> None:
         self.making = threading.Lock()
         self.value: V | None = None
 
 
-class Cache(Generic[K, V]):
+class Cache[K: Hashable, V]:
     """The values that were used last. Of the threads that want one, only the first makes it."""
 
     def __init__(self, capacity: int) -> None:

@@ -1,7 +1,5 @@
 """Sizes, regions and grids, in whole pixels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -64,7 +64,7 @@ def read_attributes(root: Path) -> dict[str, Any] | None:
     """What wsisr recorded in an image, or None for anything that wsisr did not write."""
     try:
         attributes = group_attributes(root).get(SIGNATURE)
-    except (OSError, ValueError, AttributeError, TypeError):
+    except OSError, ValueError, AttributeError, TypeError:
         return None
     return attributes if isinstance(attributes, dict) else None
 

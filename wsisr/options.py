@@ -1,7 +1,5 @@
 """How options are checked: once, as they come in."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self

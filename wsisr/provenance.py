@@ -1,7 +1,5 @@
 """How an upscaled slide was made. It is in an output's metadata and heads its log, and it names no file."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

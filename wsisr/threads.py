@@ -1,7 +1,5 @@
 """The threads that run models."""
 
-from __future__ import annotations
-
 import threading
 from concurrent.futures import ThreadPoolExecutor
 

@@ -224,4 +224,5 @@ def test_a_dask_cluster_gives_the_same_pixels_though_a_worker_is_killed(tmp_path
         os.kill(workers[0].pid, signal.SIGKILL)
         assert batch.wait(180) == 0
     for result in wsisr.upscale_batch([scans], tmp_path / "near"):
-        assert all(map(np.array_equal, levels(result.output), levels(tmp_path / "far" / result.output.name)))
+        far = tmp_path / "far" / result.output.name
+        assert all(map(np.array_equal, levels(result.output), levels(far), strict=True))

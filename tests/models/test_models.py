@@ -138,7 +138,7 @@ def test_the_rcnns_connections_matter_only_past_the_first_stage():
     with torch.no_grad():
         for conv in (*model.net.recurrent, *model.net.prelayer):
             conv.matrix.zero_()
-    assert list(map(np.array_equal, before, both())) == [True, False]
+    assert list(map(np.array_equal, before, both(), strict=True)) == [True, False]
 
 
 def test_the_full_mode_makes_use_of_the_finer_scan():

@@ -37,7 +37,7 @@ def test_block_size_and_threads_change_no_level(slide, out):
 
 def test_the_same_settings_give_the_same_pixels_and_log(slide, out):
     first, lines = run(slide, out, block=512, threads=3), log(out)
-    assert all(map(np.array_equal, first, run(slide, out, block=512, threads=3)))
+    assert all(map(np.array_equal, first, run(slide, out, block=512, threads=3), strict=True))
     assert log(out) == lines
 
 

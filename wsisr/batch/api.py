@@ -1,7 +1,5 @@
 """`wsisr.upscale`, `upscale_batch` and `tile`. Their keywords are named as the command line's options are."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from pathlib import Path
@@ -89,7 +87,7 @@ def upscale_batch(
     scheduler: str | None = None,
     notify: Callable[[str], None] = lambda _: None,
     counted: Callable[[int], None] = lambda _: None,
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """Upscales every slide among `inputs`, and yields each result as it comes, failures too.
 
     The call checks its arguments and finds the slides; the work is done as the results are taken.

@@ -1,7 +1,5 @@
 """Spreads jobs over a Dask cluster whose workers see the same files."""
 
-from __future__ import annotations
-
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

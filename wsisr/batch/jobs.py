@@ -1,7 +1,5 @@
 """One slide's job: the plain values that cross between processes."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass

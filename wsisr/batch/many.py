@@ -44,10 +44,10 @@ class SlideBatch:
         watch: OnProgress,
         notify: Callable[[str], None],
         counted: Callable[[int], None],
-    ) -> Generator[Result, None, None]:
+    ) -> Generator[Result]:
         """Raises at once whatever is wrong with the batch as a whole."""
 
-        def results() -> Generator[Result | None, None, None]:
+        def results() -> Generator[Result | None]:
             with ExitStack() as stack:
                 local = None if scheduler else stack.enter_context(closing(Supervisor(self.options)))
                 jobs, failures = self._jobs(notify)
@@ -66,7 +66,7 @@ class SlideBatch:
                     yield from run_on_cluster(jobs, scheduler)
 
         next(checked := results())
-        return cast("Generator[Result, None, None]", checked)
+        return cast("Generator[Result]", checked)
 
     def _jobs(self, notify: Callable[[str], None]) -> tuple[list[Job], list[Result]]:
         """And a result for each input that cannot even be looked at."""

@@ -1,7 +1,5 @@
 """Names outputs."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re

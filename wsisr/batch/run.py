@@ -1,7 +1,5 @@
 """One slide's run, from its job to its result."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import replace
 from functools import partial

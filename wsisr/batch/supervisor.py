@@ -1,7 +1,5 @@
 """Feeds jobs to a worker process, and starts another if it dies."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import signal

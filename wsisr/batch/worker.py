@@ -1,7 +1,5 @@
 """The child process that reads slides and runs the model. A decoder that crashes takes only this down."""
 
-from __future__ import annotations
-
 import gc
 import os
 import pickle

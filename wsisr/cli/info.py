@@ -1,7 +1,5 @@
 """`wsisr info`."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path

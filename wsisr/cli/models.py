@@ -1,7 +1,5 @@
 """`wsisr models`."""
 
-from __future__ import annotations
-
 import click
 import msgspec
 

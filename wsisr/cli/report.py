@@ -1,7 +1,5 @@
 """`wsisr report`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`wsisr upscale`."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """Cuts training batches from scans and their truths."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Loads what a run learns from and what it is validated on, within a fixed amount of memory."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

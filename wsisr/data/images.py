@@ -1,7 +1,5 @@
 """Crops, turns and resizes images in memory."""
 
-from __future__ import annotations
-
 import numpy as np
 from PIL import Image
 

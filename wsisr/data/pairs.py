@@ -1,7 +1,5 @@
 """Recognises pairs of real scans that are aligned already: `low/NAME.png` and `high/NAME.png`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path

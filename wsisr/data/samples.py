@@ -1,7 +1,5 @@
 """Takes true images, or aligned real scans, from the files that `train` and `eval` are given."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace

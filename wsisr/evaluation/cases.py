@@ -1,7 +1,5 @@
 """An input with its true enlargement, and the methods that are scored on such cases."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 

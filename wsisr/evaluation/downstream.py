@@ -1,7 +1,5 @@
 """What an analysis of the result would get wrong: where the nuclei are, how many, how large, what colour."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

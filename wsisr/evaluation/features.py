@@ -1,7 +1,5 @@
 """The metrics of local structure: FSIM (Zhang et al. 2011) and GMSD (Xue et al. 2013)."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 

@@ -3,8 +3,6 @@
 SciPy and scikit-image load on first use, since training and reports want PSNR alone.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,16 +1,13 @@
 """What the metrics share: colour planes, block means and capped decibels."""
 
-from __future__ import annotations
-
 import math
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wsisr.records import Pixels
 
-Plane: TypeAlias = NDArray[np.float32]
+type Plane = NDArray[np.float32]
 """Grey levels from 0 to 255; the last two axes are height and width."""
 
 MAX_DECIBELS = 100.0

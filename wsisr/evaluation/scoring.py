@@ -1,7 +1,5 @@
 """`wsisr.evaluate`: degrades, restores and scores, with the plain baselines always beside the models."""
 
-from __future__ import annotations
-
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence

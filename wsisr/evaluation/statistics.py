@@ -1,7 +1,5 @@
 """How sure a mean score is. Give one value per slide or image: crops of one slide are not independent."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
@@ -18,7 +16,7 @@ def interval(values: ArrayLike) -> tuple[float, float] | None:
 
 def paired_test(a: ArrayLike, b: ArrayLike) -> float | None:
     """The two-sided p-value of Student's paired t-test, or None for fewer than two pairs."""
-    differences = np.subtract(a, b, dtype=np.float64)
+    differences = np.asarray(a, np.float64) - np.asarray(b, np.float64)
     if differences.size < 2:
         return None
     # Without any spread SciPy gives NaN, which JSON cannot hold.

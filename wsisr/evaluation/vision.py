@@ -1,7 +1,5 @@
 """Signal-to-noise ratios through a model of the eye: NQM and WSNR (Damera-Venkata et al. 2000)."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 

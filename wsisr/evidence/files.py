@@ -1,7 +1,5 @@
 """Writes the files of `explain` and `report`: whole or not at all, and never over what they describe."""
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Iterable

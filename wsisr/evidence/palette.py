@@ -1,7 +1,5 @@
 """The colours and names that the picture and the page share. They stay apart for colour-blind readers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A finished output beside the scan that it was made from."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

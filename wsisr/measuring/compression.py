@@ -3,8 +3,6 @@
 On that grid the coarse cosines of a block are multiples of JPEG's steps.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

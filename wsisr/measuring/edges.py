@@ -1,7 +1,5 @@
 """The shape of a crop's strongest edges, which shows whether it was sharpened."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from wsisr.measuring.planes import Floats

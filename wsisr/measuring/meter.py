@@ -1,7 +1,5 @@
 """Reads measures from the signs of a few crops, with a small regression that `wsisr train` fits."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -4,17 +4,13 @@ Products of matrices are kept small throughout this package. NumPy would give a 
 own, which spin for longer than the work takes and hold up the model's.
 """
 
-from __future__ import annotations
-
-from typing import TypeAlias
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from wsisr.records import Pixels
 
-Floats: TypeAlias = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 
 YCBCR = np.array([[0.299, 0.587, 0.114], [-0.1687, -0.3313, 0.5], [0.5, -0.4187, -0.0813]], np.float32)
 """JPEG's matrix."""

@@ -1,10 +1,7 @@
 """Measures an image on a sample of its tissue and glass, which depends on nothing but its pixels."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
-from typing import TypeAlias
 
 import numpy as np
 
@@ -26,7 +23,7 @@ CONTRAST = 7
 _IN_A_ROW = 4
 """Probes that share their rows, which in a file of strips are decoded together."""
 
-Read: TypeAlias = Callable[[Region], "Pixels | None"]
+type Read = Callable[[Region], Pixels | None]
 
 
 def measure_slide(slide: Slide, meter: Meter) -> Measures:

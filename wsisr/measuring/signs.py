@@ -1,7 +1,5 @@
 """Sums up one crop as the numbers that the meter reads."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """How soft a crop is, from how much of its contrast a further blur takes away."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

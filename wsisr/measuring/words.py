@@ -1,7 +1,5 @@
 """A scan's measures in words, with what a model does about each."""
 
-from __future__ import annotations
-
 from bisect import bisect
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Plain resizing, as a model. It is also what smooth glass gets from every other."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from torch import Tensor

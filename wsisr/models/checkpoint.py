@@ -1,7 +1,5 @@
 """Finds models by name and reads what a checkpoint says of itself, without loading torch."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """What a model knows of its input, as a vector."""
 
-from __future__ import annotations
-
 import math
 
 import torch

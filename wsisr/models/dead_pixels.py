@@ -1,7 +1,5 @@
 """Finds dead pixels, so that the linear filter does not sharpen them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import torch

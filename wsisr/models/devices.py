@@ -1,7 +1,5 @@
 """Devices: choosing one, its precision and threads, and moving pixels to it and back."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager

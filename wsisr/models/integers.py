@@ -3,8 +3,6 @@
 Only for the `bounded` activation: its fixed range needs no calibration, so no block depends on another.
 """
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 

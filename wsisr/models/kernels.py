@@ -1,7 +1,5 @@
 """The weights of the linear filter."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import get_args
 

@@ -1,7 +1,5 @@
 """Convolutions that are conditioned on what the input went through, at no cost per pixel."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The linear filter as a model, and as what the networks start from."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from itertools import pairwise

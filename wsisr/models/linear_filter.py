@@ -5,8 +5,6 @@ resolution: how the four output pixels differ from the input pixel (12), the inp
 Those differences are small, so they keep their precision in 16 bits while the image stays in float32.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 import torch

@@ -1,7 +1,5 @@
 """spM, which rates places, and tpM, which says whether a place is worth working, before any work."""
 
-from __future__ import annotations
-
 import math
 
 import torch

@@ -1,7 +1,5 @@
 """The settings that architectures share, and how hard a model works. Nothing here needs torch."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 Inside the models an image is float32, batch × RGB × height × width, in grey levels from 0 to 255.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import torch

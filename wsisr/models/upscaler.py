@@ -1,7 +1,5 @@
 """What an architecture offers: a network, which is set up as an upscaler of batches of tiles."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A network's weights, from a checkpoint and back."""
 
-from __future__ import annotations
-
 import torch
 
 from wsisr.errors import ModelError

@@ -1,7 +1,5 @@
 """`wsisr.open_upscaled`: an upscaled slide, for any program that takes an OpenSlide object."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """`wsisr.UpscaledPatches`: a torch dataset of upscaled patches."""
 
-from __future__ import annotations
-
 import operator
 import os
 from collections import deque

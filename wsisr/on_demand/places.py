@@ -1,7 +1,5 @@
 """Where the patches of a dataset lie: their top left corners, as x and y in the upscaled slide's pixels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Every level of an upscaled slide, computed as it is read and kept for a while."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future

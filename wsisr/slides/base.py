@@ -1,7 +1,5 @@
 """What a slide is, whether it is read from a file or computed from another slide."""
 
-from __future__ import annotations
-
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence

@@ -48,5 +48,5 @@ def shrunk(
         corner = (part.x - area.x) // factor, (part.y - area.y) // factor
         reduced.paste(Image.fromarray(read(part, index)).reduce(factor), corner)
     box = np.array([left - area.x, top - area.y, right - area.x, bottom - area.y]) / factor
-    box = np.minimum(box, reduced.size * 2)
-    return np.array(reduced.resize(size, Image.Resampling.HAMMING, tuple(box)))
+    left, top, right, bottom = np.minimum(box, reduced.size * 2)
+    return np.array(reduced.resize(size, Image.Resampling.HAMMING, (left, top, right, bottom)))

@@ -1,7 +1,5 @@
 """A scan as the user wants it read: with another pixel size, in sRGB, or with its corrupt tiles filled."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 

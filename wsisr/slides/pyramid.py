@@ -1,7 +1,5 @@
 """The pyramid that wsisr makes of an image, the same in a file as on demand."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from wsisr.geometry import Size

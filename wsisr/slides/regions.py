@@ -1,7 +1,6 @@
 """Reads regions that reach past an image's edge, or over its corrupt tiles."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from wsisr.errors import CorruptTileError
 from wsisr.geometry import Region
 from wsisr.records import Pixels
 
-Read: TypeAlias = Callable[[Region], Pixels]
+type Read = Callable[[Region], Pixels]
 
 WHITE = 255
 

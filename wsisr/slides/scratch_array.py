@@ -4,13 +4,11 @@ Zarr would hand every slice to its event loop's thread, and that to a third. Wit
 those to be scheduled takes several times as long as the copy.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Coroutine
 from contextlib import closing
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import zarr
@@ -20,8 +18,6 @@ from zarr.storage import LocalStore
 
 from wsisr.geometry import Region, Size
 from wsisr.records import Pixels
-
-T = TypeVar("T")
 
 
 class _InlineStore(LocalStore):
@@ -58,6 +54,6 @@ class ScratchArray:
         self._store.delete_sync(self._array.metadata.encode_chunk_key(index))
 
 
-def _run(work: Coroutine[Any, Any, T]) -> T:
+def _run[T](work: Coroutine[Any, Any, T]) -> T:
     with closing(asyncio.new_event_loop()) as loop:
         return loop.run_until_complete(work)

@@ -1,7 +1,5 @@
 """Where a slide has tissue, which is what is worth training on, scoring or cutting into patches."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from wsisr.geometry import Region, Size

@@ -1,7 +1,5 @@
 """The STAR-RL paper's own training (algorithm 1): sampled actions and goals, judged by learned values."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 import torch.nn.functional as F

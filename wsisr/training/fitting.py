@@ -1,7 +1,5 @@
 """Fits the meter and the linear filter, on which the networks then build."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace

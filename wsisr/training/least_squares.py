@@ -1,7 +1,5 @@
 """The error of any kernel on a pair of images, in closed form."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import NamedTuple
 

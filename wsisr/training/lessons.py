@@ -1,7 +1,5 @@
 """What a network is shown, and what it should make of it: simulated scans, or real ones."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

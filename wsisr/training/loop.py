@@ -1,7 +1,5 @@
 """The training loop: the network first, keeping its best weights, and then its managers."""
 
-from __future__ import annotations
-
 import copy
 import time
 from collections.abc import Callable, Iterator, Mapping

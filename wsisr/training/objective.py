@@ -1,7 +1,5 @@
 """What a network minimises, and then what its managers learn about it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 import numpy as np

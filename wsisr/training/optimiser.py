@@ -1,7 +1,5 @@
 """Muon for the convolutions of a trunk, Adam for everything else."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """What a training run reports, and what it keeps on disk so that it can go on after an interruption."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path

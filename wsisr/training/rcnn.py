@@ -1,7 +1,5 @@
 """What the RCNN minimises."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 import torch.nn.functional as F

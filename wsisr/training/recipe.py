@@ -1,7 +1,5 @@
 """A recipe: the architecture and how to train it, as a TOML file."""
 
-from __future__ import annotations
-
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path

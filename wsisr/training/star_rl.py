@@ -1,7 +1,5 @@
 """What the shipped STAR-RL minimises."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor

@@ -1,7 +1,5 @@
 """What a training run starts from: the model, and the recipe that it follows."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 from typing import NamedTuple

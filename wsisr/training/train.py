@@ -1,7 +1,5 @@
 """`wsisr.train`: from a folder to a checkpoint."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import sys

@@ -1,7 +1,5 @@
 """Scores a model during training, on slides or cores that it does not learn from."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean

@@ -1,7 +1,5 @@
 """Finds tiles with nothing on them: bare glass, black background, unscanned areas."""
 
-from __future__ import annotations
-
 from torch import Tensor
 
 from wsisr.models.tensors import resize

@@ -1,7 +1,5 @@
 """`wsisr.measure`."""
 
-from __future__ import annotations
-
 import os
 
 from wsisr.measuring.sample import measure_slide

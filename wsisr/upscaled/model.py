@@ -1,7 +1,5 @@
 """A loaded model, as it is used on images in memory."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The options that decide an upscaled slide's pixels."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from pathlib import Path

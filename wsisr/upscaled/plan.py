@@ -1,7 +1,5 @@
 """Settles everything about an upscaled slide from its source, model and options, before any work."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from wsisr.errors import ModelError, SlideError

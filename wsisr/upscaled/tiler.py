@@ -1,7 +1,5 @@
 """Runs an upscaler over an image: cuts it into tiles with their context, and spares it the glass."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The action log: a header line, then one line of JSON for every tile."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict

@@ -1,7 +1,5 @@
 """A file that only grows, and that can go on from a known length."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

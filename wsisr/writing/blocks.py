@@ -4,8 +4,6 @@ A block yields whole chunks for as many levels as it can, and a small remainder.
 blocks make one block of the next tier, which follows them at once, so no state grows with the slide.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

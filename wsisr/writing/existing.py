@@ -1,7 +1,5 @@
 """Decides what to do about files that already stand where an output is to go."""
 
-from __future__ import annotations
-
 import os
 from contextlib import suppress
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Reads back what a finished output says of how it was made."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from pathlib import Path
 from typing import Any

@@ -3,8 +3,6 @@
 Blocks are recorded in their fixed order, and only after their chunks, log lines and remainders are durable.
 """
 
-from __future__ import annotations
-
 import json
 import time
 from collections.abc import Iterator

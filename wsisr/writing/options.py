@@ -1,7 +1,5 @@
 """The options that decide how a slide is written."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from wsisr import omezarr

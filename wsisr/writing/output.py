@@ -1,7 +1,5 @@
 """What a slide is to be written as."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """How far the writing of a slide has come, and how it ended."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path

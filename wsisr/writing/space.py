@@ -1,7 +1,5 @@
 """Estimates the disk that an output needs."""
 
-from __future__ import annotations
-
 import shutil
 
 import numpy as np

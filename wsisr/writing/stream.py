@@ -1,7 +1,5 @@
 """Streams a slide's blocks through the store, the pyramid and the encoder, into a partial output."""
 
-from __future__ import annotations
-
 import json
 import threading
 import time

@@ -1,7 +1,5 @@
 """The folder beside an output that holds unfinished work, and that one process owns at a time."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import shutil
@@ -36,7 +34,7 @@ def workspace(output: Path, waiting: Callable[[], None] = lambda: None) -> Itera
             lock.acquire(timeout=POLL_SECONDS)
         except Timeout:
             waiting()
-        except (FileNotFoundError, FileExistsError):
+        except FileNotFoundError, FileExistsError:
             if not folder.parent.is_dir() or folder.is_file() or folder.is_symlink():
                 raise
             # The last owner removed the folder just as it was being entered.

@@ -1,7 +1,5 @@
 """Copies a slide to a file. Of an upscaled slide that is `wsisr upscale`, and of a scan `wsisr tile`."""
 
-from __future__ import annotations
-
 from collections import Counter
 from concurrent.futures import Executor
 from contextlib import nullcontext

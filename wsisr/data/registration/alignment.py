@@ -1,7 +1,5 @@
 """Lays a finer scan over a coarser one: as a whole from their overviews, then crop by crop at full size."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """Gives one scanner's picture the colours of another's."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

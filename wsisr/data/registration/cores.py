@@ -1,7 +1,5 @@
 """Recognises a folder of real scans at several magnifications: `5x/core1.tif`, `40x/core1.svs` and so on."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterator

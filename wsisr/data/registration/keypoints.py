@@ -1,7 +1,5 @@
 """Finds roughly where one picture of tissue lies in another, at any shift, turn and scale."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
@@ -43,7 +41,7 @@ def find_keypoints(grey: Floats, side: int) -> Keypoints | None:
     searched -= ndimage.gaussian_filter(searched, _SHADING)
     try:
         sift.detect_and_extract(searched * _CONTRAST / max(1.0, float(searched.std())))
-    except (RuntimeError, IndexError):  # It found none, or the picture is too narrow to search.
+    except RuntimeError, IndexError:  # It found none, or the picture is too narrow to search.
         return None
     assert sift.positions is not None and sift.descriptors is not None
     largest = slice(-_MOST_KEYPOINTS, None)  # They come octave by octave.

@@ -1,7 +1,5 @@
 """Cuts exactly aligned crops from real scans of one core at several resolutions."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 from dataclasses import dataclass
 

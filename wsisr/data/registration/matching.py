@@ -3,8 +3,6 @@
 Every transform here takes a point of `fixed` to the same place in `moving`. Both are grey.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -3,8 +3,6 @@
 Every transform here takes a point of `fixed` to the same place in `moving`. Both are grey.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
@@ -82,7 +80,7 @@ def refine(fixed: Floats, moving: Floats, transform: Transform, free: list[int])
         centred = shift(overlap.x, overlap.y) @ zoom(overlap.width / 2, overlap.height / 2) @ shift(1, 1)
         transform = transform @ (np.eye(3) + motion @ inv(centred))
         if largest < SETTLED:
-            residual = target - np.tensordot(fit.astype(np.float32), terms, 1)
+            residual = (target - np.tensordot(fit, terms, 1)).astype(np.float32)
             correlation = math.sqrt(max(0.0, 1 - float(np.sum(residual**2) / np.sum(target**2))))
             gradients = terms[[2 + free.index(each) for each in SHIFTS]] * gain
             match = Match(transform, correlation, _strain(gradients, residual))

@@ -4,10 +4,7 @@ Pixel i covers [i, i + 1), as in Pillow's resize. A transform takes a point (x, 
 point of the source that it shows.
 """
 
-from __future__ import annotations
-
 import math
-from typing import TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,8 +13,8 @@ from scipy import sparse
 
 from wsisr.geometry import Region, Size
 
-Transform: TypeAlias = NDArray[np.floating]
-Floats: TypeAlias = NDArray[np.float32]
+type Transform = NDArray[np.floating]
+type Floats = NDArray[np.float32]
 """Height × width, with or without channels after them."""
 
 LOBES = 4

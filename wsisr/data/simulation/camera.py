@@ -3,8 +3,6 @@
 Until they are saved, images are 1 × RGB × side × side in grey levels. Lengths are in coarse pixels.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple

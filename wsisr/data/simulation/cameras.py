@@ -1,7 +1,5 @@
 """The cameras that training draws from. Their mix is what a model expects where the measures leave doubt."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

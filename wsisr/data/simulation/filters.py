@@ -1,7 +1,5 @@
 """The filters of a simulated camera, on images of batch × RGB × side × side in grey levels."""
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The fixed degradations that models are scored on."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """Photographs true images with random cameras."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Varies the colours of true images: batch × RGB × side × side, in grey levels."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 import torch.nn.functional as F

@@ -1,7 +1,5 @@
 """What a report says of a slide: which tiles changed most, and whether the output shows signs of harm."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple

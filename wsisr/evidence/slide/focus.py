@@ -1,7 +1,5 @@
 """The map of where a scan is soft."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The most-changed tiles as annotations, in the GeoJSON that QuPath 0.4 and later reads and writes."""
 
-from __future__ import annotations
-
 import json
 
 from wsisr.evidence.slide.findings import Findings

@@ -1,7 +1,5 @@
 """Signs of harm in an output that rest on no assumption of its model's, each beside bicubic's."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple

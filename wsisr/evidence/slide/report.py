@@ -1,7 +1,5 @@
 """One self-contained page on a finished output."""
 
-from __future__ import annotations
-
 import base64
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Reads a whole action log into a few dozen bytes for each tile."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +25,7 @@ class Survey:
     actions: list[int]
     """How often each action was taken."""
 
-    def place(self, index: int) -> Region:
+    def place(self, index: int | np.integer) -> Region:
         return Region(*self.tiles["place"][index].tolist())
 
     def stopped(self, reason: Stop) -> NDArray[np.bool]:

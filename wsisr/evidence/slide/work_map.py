@@ -1,7 +1,5 @@
 """The map of where the model worked, and by how much it changed each tile."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Explains one tile of a finished output."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from wsisr.errors import ModelError, OutputError

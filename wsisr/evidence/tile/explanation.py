@@ -1,7 +1,5 @@
 """What `explain` finds out about one tile, and how that is put in words."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Draws an explanation, after figure 7 of the STAR-RL paper."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

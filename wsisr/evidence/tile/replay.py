@@ -1,7 +1,5 @@
 """One tile's STAR-RL actions: saved, loaded, and redone with the filters alone."""
 
-from __future__ import annotations
-
 import io
 from dataclasses import dataclass, fields
 from itertools import groupby

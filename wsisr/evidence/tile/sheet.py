@@ -1,7 +1,5 @@
 """A white sheet of fixed width that grows downwards as pictures and text are put on it."""
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

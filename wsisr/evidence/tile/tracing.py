@@ -1,7 +1,5 @@
 """Runs the model on one tile again, and keeps what it decided at every pixel."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

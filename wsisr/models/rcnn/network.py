@@ -1,7 +1,5 @@
 """The multi-resolution RCNN: ×2 stages with shared weights, each of which corrects the linear filter."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The RCNN's ×2 stages, as inference and training both run them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

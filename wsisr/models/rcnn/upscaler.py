@@ -1,7 +1,5 @@
 """The RCNN's inference in its one-input mode, behind tpM's gate."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 

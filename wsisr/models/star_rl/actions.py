@@ -1,7 +1,5 @@
 """The patch worker's ten actions. Each adds a multiple of one of five responses, so none needs a network."""
 
-from __future__ import annotations
-
 import math
 from functools import cache
 

@@ -1,7 +1,5 @@
 """The moves of STAR-RL that inference and training share."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 

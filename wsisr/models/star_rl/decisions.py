@@ -1,7 +1,5 @@
 """What STAR-RL decided about a batch of tiles, and how that is logged."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

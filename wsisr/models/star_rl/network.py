@@ -1,7 +1,5 @@
 """STAR-RL's networks: the worker's trunk and heads, and the managers."""
 
-from __future__ import annotations
-
 import torch
 from torch import nn
 

@@ -1,7 +1,5 @@
 """STAR-RL's inference (the paper's algorithm 2), for a batch of tiles at once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple

@@ -99,7 +99,7 @@ def micrometres(length: float | str | None, unit: str | None = "µm") -> float |
     """None if the length or its unit is missing or makes no sense."""
     try:
         return float(length or "") * _MICROMETRES[str(unit).lower()]
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
 
 

@@ -41,7 +41,7 @@ class Grid:
             pixels = self._decode(chunk)
             if pixels.shape[0] < chunk.height or pixels.shape[1] < chunk.width:
                 raise ValueError(f"it holds only {pixels.shape[1]}×{pixels.shape[0]} pixels")
-        except (WsisrError, MemoryError):
+        except WsisrError, MemoryError:
             raise
         except Exception as error:  # Each codec has error types of its own.
             if isinstance(error, OSError) and error.errno:  # The disk's fault: filling would hide it.

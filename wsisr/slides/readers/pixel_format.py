@@ -24,7 +24,7 @@ COLOUR_SAMPLES: dict[ColourModel, int] = {
 _BAND_PIXELS = 1 << 20
 
 
-def check_type(dtype: "np.dtype[np.generic] | None") -> None:
+def check_type(dtype: np.dtype[np.generic] | None) -> None:
     if dtype is None or dtype.kind not in "ub" or dtype.itemsize > 2:
         name = "of an unknown type" if dtype is None else dtype.name
         raise Refusal(f"its samples are {name}; wsisr reads unsigned integers of up to 16 bits")

@@ -1,7 +1,5 @@
 """What an output format offers. Naming, skipping, discovery, resuming and publishing all ask it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

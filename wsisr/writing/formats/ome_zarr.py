@@ -1,7 +1,5 @@
 """OME-Zarr as an output format. Chunks are encoded in the blocks' threads, and go straight to their files."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Iterable, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """OME-TIFF as an output format. Its three codings are those that every reader shows in the right colours."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path

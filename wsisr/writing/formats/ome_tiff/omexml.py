@@ -1,7 +1,5 @@
 """The OME-XML of an output, and wsisr's own metadata within it."""
 
-from __future__ import annotations
-
 import json
 import uuid
 from typing import Any

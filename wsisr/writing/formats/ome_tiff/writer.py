@@ -4,8 +4,6 @@ Reduced levels are SubIFDs, which is where Bio-Formats looks. OpenSlide looks on
 so that holds a copy of each of their directories, which points at the same chunks.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
