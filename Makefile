@@ -32,8 +32,8 @@ lint: install
 bench: install
 	$(BIN)/python tests/benchmarks/race.py $(ARGS)
 
-# make models DATA=folder VAL=folder. The networks start from the linear filter, so it comes first.
-MODELS = linear star-rl rcnn rcnn-large
+# make models DATA=folder VAL=folder. The networks start from linear, and rcnn-large teaches the small ones.
+MODELS = linear rcnn-large star-rl rcnn
 TRAIN = $(BIN)/wsisr train --data "$(DATA)" $(if $(VAL),--val "$(VAL)") $(ARGS)
 models: install
 	@test -d "$(DATA)" || { echo "usage: make models DATA=folder [VAL=folder]"; exit 2; }

@@ -78,3 +78,12 @@ def test_a_shot_has_a_truth_at_each_doubling_that_lies_on_its_scan(seed, scale):
     assert list(images) == [factor for factor in (1, *SCALES) if factor <= scale]
     coarse = resized(images[1], 1 / 4)
     assert all(psnr(coarse, resized(image, 1 / 4 / factor)) > 27 for factor, image in images.items())
+
+
+def test_a_share_of_specimens_can_be_made_more_vivid():
+    def chroma(share):
+        data = Simulated([Sample(0, "", frozenset(), images=[tissue(300, 300)])], 0.5, share)
+        shots = [data.shoot(np.random.default_rng(seed), 2) for seed in range(12)]
+        return np.mean([np.ptp(shot.images[2], 2).mean() for shot in shots])
+
+    assert chroma(1) > 1.4 * chroma(0)

@@ -3,11 +3,14 @@
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import pytest
 
 import wsisr
-from slide_files import SHARED, needs_shared
+from slide_files import SHARED, needs_shared, read_all
 from support import NETWORKS
+from wsisr.data.simulation.protocols import STANDARD
+from wsisr.records import SCALES
 
 pytestmark = needs_shared
 TEST = SHARED / "data" / "test"
@@ -67,3 +70,12 @@ def test_as_written_with_default_options(scale, protocol, floors):
 )
 def test_with_the_true_blur(scale, protocol, floors):
     check(gains(TEST, protocol=protocol, scale=scale, true_blur=True), floors)
+
+
+@pytest.mark.parametrize("name", ["linear", *NETWORKS])
+@pytest.mark.parametrize("scale", SCALES)
+def test_the_most_vivid_stains_keep_their_colour(name, scale):
+    truths = sorted(map(read_all, TEST.iterdir()), key=lambda image: np.ptp(image.mean((0, 1))))[-4:]
+    upscaler = wsisr.load_model(name).upscaler(scale)
+    for low, _ in (STANDARD[protocol](x, scale) for x in truths for protocol in ("resaved", "noisy")):
+        assert upscaler.upscale(low)[0].mean((0, 1)) == pytest.approx(low.mean((0, 1)), abs=0.5)

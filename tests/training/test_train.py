@@ -248,7 +248,7 @@ def test_a_model_and_a_checkpoint_must_agree(data, tmp_path, model, start):
 
 
 @pytest.mark.parametrize(
-    ("name", "drift_weight", "batch", "rate"), [("rcnn", 0.1, 8, 0.002), ("rcnn-large", 0.1, 4, 0.0015)]
+    ("name", "drift_weight", "batch", "rate"), [("rcnn", 0.6, 8, 0.002), ("rcnn-large", 0.1, 4, 0.0015)]
 )
 def test_fine_tuning_keeps_the_loss_that_a_model_was_finished_with(tmp_path, name, drift_weight, batch, rate):
     (own := tmp_path / "own.safetensors").write_bytes(wsisr.load_model(name).to_bytes())

@@ -22,6 +22,7 @@ class Training(Table, frozen=True):
     scales: tuple[int, ...] = SCALES
     scale_shares: tuple[float, ...] = (0.66, 0.29, 0.05)
     lossless_share: float = 0.47
+    vivid_share: float = 0.0
     reuse: int = 8
     teacher: str = ""
     teacher_share: float = 0.5
@@ -52,6 +53,7 @@ class Training(Table, frozen=True):
         require(0 <= self.intermediates <= 2, "intermediates must be 0, 1 or 2")
         for name in (
             "lossless_share",
+            "vivid_share",
             "teacher_share",
             "mse_weight",
             "drift_weight",

@@ -97,7 +97,7 @@ def train(
         if real:
             lessons: Lessons = ScannedLessons(samples, learner)
         else:
-            simulated = Simulated(samples, training.lossless_share)
+            simulated = Simulated(samples, training.lossless_share, training.vivid_share)
             # A GPU learns faster than one core can simulate.
             feeds_gpu = where.type == "cuda" and sys.platform == "linux"
             lessons = SimulatedLessons(

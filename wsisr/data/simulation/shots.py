@@ -12,7 +12,7 @@ from wsisr.data.samples import Sample
 from wsisr.data.simulation.camera import Camera
 from wsisr.data.simulation.cameras import random_camera
 from wsisr.data.simulation.filters import blurred, shrunk, unsharp
-from wsisr.data.simulation.stains import restained, with_glass
+from wsisr.data.simulation.stains import restained, vivid, with_glass
 from wsisr.measuring.meter import Meter
 from wsisr.measuring.signs import SIDE, Signs, signs_of
 from wsisr.models.linear_filter import stage_count
@@ -50,8 +50,8 @@ class Shot:
 
 
 class Simulated:
-    def __init__(self, samples: Sequence[Sample], lossless_share: float) -> None:
-        self.lossless_share = lossless_share
+    def __init__(self, samples: Sequence[Sample], lossless_share: float, vivid_share: float = 0) -> None:
+        self.lossless_share, self.vivid_share = lossless_share, vivid_share
         self.images = [image for sample in samples for image in sample.images]
         areas = np.array([image.size for image in self.images])
         self.shares = areas / areas.sum()
@@ -84,6 +84,8 @@ class Simulated:
             pixels = resize(torch.tensor(pixels)[None], side, side, "bicubic")[0].numpy()
         planes = turned(pixels, int(rng.integers(8))).transpose(2, 0, 1).astype(np.float32, order="C")
         specimen = restained(torch.from_numpy(planes)[None], rng)
+        if self.vivid_share and rng.random() < self.vivid_share:
+            specimen = vivid(specimen, rng)
         if rng.random() < GLASS_SHARE:
             specimen = with_glass(specimen, rng)
         if rng.random() < SHARPENED_SHARE:

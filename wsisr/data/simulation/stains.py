@@ -26,6 +26,17 @@ def restained(image: Tensor, rng: np.random.Generator) -> Tensor:
     return torch.baddbmm(shift[:, :, None], matrix, image.flatten(2)).view(image.shape).clamp_(0, 255)
 
 
+def vivid(image: Tensor, rng: np.random.Generator) -> Tensor:
+    """With stronger colours. Mostly one channel also passes nearly whole, as red does through pure eosin."""
+    image = torch.lerp(image.mean(1, keepdim=True), image, rng.uniform(1, 2.2))
+    if rng.random() < 0.7:
+        absorbed = np.array([rng.uniform(0.1, 0.6), rng.uniform(0.7, 1.1), rng.uniform(0.4, 1)], np.float32)
+        if rng.random() < 0.3:
+            rng.shuffle(absorbed)
+        image = 255 - (255 - image) * torch.from_numpy(absorbed)[:, None, None]
+    return image.clamp_(0, 255)
+
+
 def with_glass(image: Tensor, rng: np.random.Generator) -> Tensor:
     """With bare glass in place of some of the tissue, of which training images have little."""
     height = torch.from_numpy(rng.random((1, 1, 3, 3), np.float32))
