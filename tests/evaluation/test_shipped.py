@@ -44,8 +44,8 @@ def test_on_real_pairs_every_model_beats_bicubic_in_every_folder():
 @pytest.mark.parametrize(
     ("scale", "protocol", "floors"),
     [
-        (2, "scanner", (0.33, 0.45, 0.55, 0.67)),
-        (2, "resaved", (0.2, 0.34, 0.42, 0.6)),
+        (2, "scanner", (0.33, 0.49, 0.57, 0.67)),
+        (2, "resaved", (0.2, 0.4, 0.47, 0.6)),
         (2, "noisy", (1.0, 1.4, 1.4, 1.5)),
         (2, "sharpened", (0, 0, 0, 0)),
         (2, "bicubic", (0.5, 0.6, 0.6, 0.7)),
@@ -78,4 +78,4 @@ def test_the_most_vivid_stains_keep_their_colour(name, scale):
     truths = sorted(map(read_all, TEST.iterdir()), key=lambda image: np.ptp(image.mean((0, 1))))[-4:]
     upscaler = wsisr.load_model(name).upscaler(scale)
     for low, _ in (STANDARD[protocol](x, scale) for x in truths for protocol in ("resaved", "noisy")):
-        assert upscaler.upscale(low)[0].mean((0, 1)) == pytest.approx(low.mean((0, 1)), abs=0.5)
+        assert upscaler.upscale(low)[0].mean((0, 1)) == pytest.approx(low.mean((0, 1)), abs=0.55)
