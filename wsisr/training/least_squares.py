@@ -47,8 +47,8 @@ def moments_of(low: Tensor, high: Tensor) -> Moments:
     middle = around[..., REACH, REACH]
     phases = windows(centre(to_float(high[None]), 2 * side).permute(0, 2, 3, 1), 2, 6).flatten(0, 2)
     taps, wanted = (around - middle[..., None, None]).flatten(1), (phases - middle[:, None, None]).flatten(1)
-    rows = torch.cat([taps, wanted], 1).numpy()  # Numpy knows that this product is symmetric.
-    gram, *cross = torch.from_numpy(rows.T @ rows / len(rows))[:TAPS].split([TAPS, 3, 3, 3, 3], 1)
+    rows = torch.cat([taps, wanted], 1)
+    gram, *cross = (taps.T @ rows / len(rows)).split([TAPS, 3, 3, 3, 3], 1)
     return Moments(
         torch.stack([gram.take(order[:, None] * TAPS + order) for order in _mirrors()]).mean(0),
         torch.stack([each[order] for each, order in zip(cross, _mirrors(), strict=True)]).mean(0),

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
@@ -20,6 +21,7 @@ from wsisr.data.simulation.stains import restained
 from wsisr.geometry import Region
 from wsisr.measuring.meter import Meter
 from wsisr.measuring.sample import measure_image
+from wsisr.models.devices import find_device
 from wsisr.models.linear import FilteredNetwork
 from wsisr.models.linear_filter import REACH, cascade_margin, details_of, doubled
 from wsisr.models.tensors import centre, to_float, to_pixels
@@ -58,63 +60,80 @@ class _Key(NamedTuple):
     scale: int
     side: int
     number: int
-    taught: bool
 
 
-class SimulatedLessons(Dataset[Lesson]):
+class _Draft(NamedTuple):
+    """A lesson in which the teacher has had no part yet."""
+
+    lesson: Lesson
+    bare: NDArray[np.bool_]
+    """Where the scan shows glass."""
+    teacher_told: Degradation
+
+
+class SimulatedLessons(Dataset[_Draft]):
     """Making and measuring a scan costs more than learning from a crop, so each is drawn several times."""
 
-    def __init__(self, data: Simulated, learner: Model, training: Training, workers: int = 0) -> None:
-        """`workers` are forked processes that make the lessons ahead of need. They change none."""
+    def __init__(
+        self, data: Simulated, learner: Model, training: Training, workers: int = 0, device: str = "cpu"
+    ) -> None:
+        """`workers` are forked processes that simulate ahead of need. The teacher runs on `device`."""
         assert isinstance(learner.net, FilteredNetwork)
-        self.data, self.training, self.workers = data, training, workers
+        self.data, self.training, self.workers, self.device = data, training, workers, device
         self.scales: tuple[int, ...] = SCALES
         self.meter, self.linear = learner.meter, copy.deepcopy(learner.net.linear)
         self.teacher = load_model(training.teacher) if training.teacher else None
         self.teachers_meter = self.teacher.meter if self.teacher else None
+        if self.teacher:
+            self.teacher.net.to(find_device(device))
 
     def given(self, steps: Iterable[Step], count: int, taught: bool) -> Iterator[tuple[Step, list[Lesson]]]:
-        now, ahead = tee(self._keys(steps, count, taught))
+        now, ahead = tee(self._keys(steps, count))
         made = DataLoader(
             self,
             batch_size=None,
             sampler=(key for *_, fresh in ahead for key in fresh),
-            collate_fn=lambda lesson: lesson,
+            collate_fn=lambda draft: draft,
             generator=torch.Generator(),
             num_workers=self.workers,
             prefetch_factor=count if self.workers else None,
             multiprocessing_context="fork" if self.workers else None,
         )
-        lessons, at_hand = iter(made), {}
+        drafts, at_hand = iter(made), {}
         for step, keys, fresh in now:
-            at_hand.update({_slot(key): next(lessons) for key in fresh})
+            for key, draft in zip(fresh, drafts, strict=False):
+                at_hand[_slot(key)] = self._taught(draft, key.scale) if taught else draft.lesson
             yield step, [at_hand[_slot(key)] for key in keys]
 
-    def _keys(
-        self, steps: Iterable[Step], count: int, taught: bool
-    ) -> Iterator[tuple[Step, list[_Key], list[_Key]]]:
+    def _taught(self, draft: _Draft, scale: int) -> Lesson:
+        if not self.teacher:
+            return draft.lesson
+        (images, degradation), share = draft.lesson, np.float32(self.training.teacher_share)
+        tiler = self.teacher.tiler(scale, draft.teacher_told, threshold=0, device=self.device)
+        truth = (share * tiler.upscale(images[1])[0] + (1 - share) * images[scale]).round().astype(np.uint8)
+        bare = draft.bare.repeat(len(truth) // len(draft.bare), 0).repeat(len(truth) // len(draft.bare), 1)
+        truth[bare] = images[scale][bare]
+        return Lesson({**images, scale: truth}, degradation)
+
+    def _keys(self, steps: Iterable[Step], count: int) -> Iterator[tuple[Step, list[_Key], list[_Key]]]:
         """Each step with its lessons, and those of them that are not at hand by then."""
         at_hand: dict[tuple[int, int], _Key] = {}
         for step in steps:
             numbers = int(step.drawn / self.training.reuse) + step.rng.integers(
                 AT_HAND[step.scale], size=count
             )
-            keys = [_Key(step.scale, step.side, number, taught) for number in numbers.tolist()]
+            keys = [_Key(step.scale, step.side, number) for number in numbers.tolist()]
             fresh = {_slot(key): key for key in keys if at_hand.get(_slot(key)) != key}
             at_hand.update(fresh)
             yield step, keys, list(fresh.values())
 
     @torch.no_grad()
-    def __getitem__(self, key: _Key) -> Lesson:
+    def __getitem__(self, key: _Key) -> _Draft:
         scale = key.scale
         shot = self.data.shoot(
             np.random.default_rng([self.training.seed, 2, scale, key.number]), scale, key.side
         )
         images, degradation = dict(shot.images), _told(self.meter, shot)
-        if self.teacher and key.taught:
-            tiler = self.teacher.tiler(scale, _told(self.teachers_meter, shot), threshold=0, device="cpu")
-            taught, share = tiler.upscale(images[1])[0], self.training.teacher_share
-            images[scale] = (share * taught + (1 - share) * images[scale]).round().astype(np.uint8)
         # Bare glass gets no network, so glass beside tissue must be left as the linear filter has it.
         if (bare := _bare(shot.light)).any():
             margin = cascade_margin(REACH, scale)
@@ -124,7 +143,9 @@ class SimulatedLessons(Dataset[Lesson]):
                 truth = _image(images[1 << stage])
                 where = F.interpolate(bare, truth.shape[2:])
                 images[1 << stage] = _pixels(torch.lerp(truth, centre(filtered, truth.shape[-1]), where))
-        return Lesson(images, degradation)
+        return _Draft(
+            Lesson(images, degradation), bare[0, 0].bool().numpy(), _told(self.teachers_meter, shot)
+        )
 
 
 class ScannedLessons:

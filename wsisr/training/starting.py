@@ -16,7 +16,7 @@ from wsisr.training.recipe import Recipe, Training, read_recipe
 from wsisr.upscaled.model import Model, load_model
 
 FINE_TUNING = 0.4
-"""Of the learning rates of a recipe that starts from nothing."""
+"""Of a recipe's default learning rates."""
 
 
 class Start(NamedTuple):
@@ -69,17 +69,17 @@ def _as_measured(settings: Settings) -> Settings:
 
 
 def _fine_tuning(card: Card) -> Recipe:
-    """Learns what the shipped model's last run learned, on a gentler form of its first run's schedule."""
-    name = _nearest_shipped(card.architecture, card.settings)
-    first, finish = read_recipe(WEIGHTS / f"{name}.toml").training, WEIGHTS / f"{name}-finish.toml"
-    training = replace(
-        read_recipe(finish).training if finish.exists() else first,
-        learning_rate=FINE_TUNING * first.learning_rate,
-        muon_rate=FINE_TUNING * first.muon_rate,
-        teacher="",
-        keep="best",
-        **{key: getattr(first, key) for key in ("steps", "manager_steps", "seed")},
-    )
+    """The shipped model's own loss and data. A network takes gentle steps, of a size that suits a CPU."""
+    name, usual = _nearest_shipped(card.architecture, card.settings), Training()
+    training = read_recipe(WEIGHTS / f"{name}.toml").training
+    if isinstance(card.settings, NetworkSettings):
+        training = replace(
+            training,
+            batch=usual.batch,
+            learning_rate=FINE_TUNING * usual.learning_rate,
+            muon_rate=FINE_TUNING * usual.muon_rate,
+            keep="best",
+        )
     return Recipe(card.architecture, card.settings, training)
 
 
