@@ -13,11 +13,14 @@ from wsisr import omezarr
 from wsisr.geometry import Region, Size
 from wsisr.records import PixelSize
 from wsisr.slides import open_slide
+from wsisr.slides.readers.icc import rgb_profile
 
 SHARED = Path(__file__).parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not (SHARED / "slides").is_dir(), reason="needs ../shared/slides")
 
-SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+BUILT_IN = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+SRGB = rgb_profile(BUILT_IN)
+"""With no text of its own, as wsisr reads and writes it."""
 PATIENT = "Doe^Jane"
 
 

@@ -1,7 +1,10 @@
 """How options are checked: once, as they come in."""
 
+import os
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, Self
 
 from wsisr.errors import UsageError
@@ -40,6 +43,18 @@ def converted(name: str, value: object, convert: Callable[[Any], Any], kind: str
 def check_choice(name: str, value: object, allowed: Collection[object]) -> None:
     if value not in list(allowed):
         raise UsageError(f"{name} must be one of {', '.join(map(str, allowed))}, not {value!r}")
+
+
+def local_path(given: str | os.PathLike[str]) -> Path:
+    """Refuses what `Path` would quietly take for some other place."""
+    text = os.fspath(given)
+    if not text:
+        raise UsageError("a path is an empty string")
+    if text == "-":
+        raise UsageError("- is no path here: only the inputs of upscale can come from a standard stream")
+    if re.match(r"[a-z][a-z\d+.-]+:/", text, re.IGNORECASE):
+        raise UsageError(f"{text} is a URL, but wsisr reads and writes only mounted file systems")
+    return Path(text)
 
 
 def whole(value: Any) -> int:

@@ -52,6 +52,7 @@ def test_a_folder_is_mirrored_and_a_second_run_redoes_nothing(scans):
     }
     assert all(Path(first[Path(name)]["output"]).parent == (out / name).parent for name in NAMES)
     assert widths(out) == list(range(100, 106))
+    assert first[Path("label.png")]["status"] == first[Path("notes.txt")]["status"] == "passed_over"
     assert all(name in done.stderr for name in ("label.png", "notes.txt", "empty.svs", "cut.svs"))
     stamps = {path: path.stat().st_mtime_ns for path in out.rglob("*.*")}
     again = cli("upscale", scans, "-o", out, "--model", "bicubic", status=1)

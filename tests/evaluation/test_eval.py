@@ -10,7 +10,7 @@ import slide_files
 import wsisr
 from benchmarks.defaults import as_written
 from scan_sets import Scanner, build_scan_set
-from support import cli, png, results, tissue
+from support import cli, glass, png, results, tissue
 from wsisr.data.images import resized
 from wsisr.data.simulation.protocols import PROTOCOLS, STANDARD
 from wsisr.errors import UsageError
@@ -59,6 +59,26 @@ def test_a_link_is_not_another_image_and_an_unreadable_file_fails_the_command(tm
     assert "cut.png" in done.stderr and {line["images"] for line in results(done)} == {1}
 
 
+def test_blank_and_repeated_images_are_named_and_change_no_score(tmp_path):
+    for seed in range(2):
+        png(tmp_path / f"{seed}.png", tissue(80, 80, seed=seed))
+    options, said = {"models": "linear", "metrics": ["psnr"]}, []
+    before = wsisr.evaluate(tmp_path, **options)
+    (
+        png(tmp_path / "white.png", np.full((80, 80, 3), 255, np.uint8)),
+        png(tmp_path / "glass.png", glass(80, 80)),
+    )
+    (tmp_path / "hard link.png").hardlink_to(tmp_path / "0.png")
+    slide_files.tiff(tmp_path / "saved again.tif", tissue(80, 80, seed=1), tile=None)
+    assert wsisr.evaluate(tmp_path, notify=said.append, **options) == before
+    assert [line.replace(f"{tmp_path}/", "") for line in said] == [
+        "left out: glass.png is blank",
+        "left out: hard link.png has the same pixels as 0.png",
+        "left out: saved again.tif has the same pixels as 1.png",
+        "left out: white.png is blank",
+    ]
+
+
 def scan_set(folder, seeds):
     cores = {f"core{index}": tissue(256, 256, seed=seed) for index, seed in enumerate(seeds)}
     return build_scan_set(folder, cores, {"20x": Scanner(2, 0.5), "40x": Scanner()})
@@ -69,6 +89,13 @@ def test_cores_of_one_name_in_two_folders_are_two_cores_and_a_folder_given_twice
     options = {"models": "linear", "metrics": ["psnr"], "tiles": 1}
     assert len(wsisr.evaluate([first, second], **options)[0].images) == 4
     assert list(wsisr.evaluate([first, first / ".." / "a"], **options)[0].images) == ["core0", "core1"]
+
+
+def test_images_beside_the_folders_of_real_scans_are_named(tmp_path):
+    scan_set(tmp_path, (0,))
+    strays, said = [png(tmp_path / name, tissue(80, 80)) for name in ("extra.png", "more/x.png")], []
+    wsisr.evaluate(tmp_path, "linear", metrics=["psnr"], tiles=1, notify=said.append)
+    assert said == [f"left out: {path} is not one of the real scans beside it" for path in strays]
 
 
 @pytest.mark.parametrize("damage", ["header", "pixels"])

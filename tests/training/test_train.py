@@ -166,6 +166,13 @@ def test_the_meter_and_the_linear_filter_are_fitted_from_nothing(data, tmp_path)
     assert noisy.noise > clean.noise + 1
 
 
+def test_an_unreadable_image_fails_the_command_but_the_work_is_kept(data, tmp_path):
+    (data / "cut.png").write_bytes((data / "0.png").read_bytes()[:500])
+    config = recipe(tmp_path, "linear", training="steps = 1")
+    done = cli("train", "--data", data, "--config", config, "--from", "linear", cwd=tmp_path, status=1)
+    assert "cut.png" in done.stderr and read_checkpoint(tmp_path / "lab.safetensors").card.scales == (2,)
+
+
 def lessons_of(data, workers=0, taught=True, **training):
     simulated = Simulated(load_corpus(data, None, 0, print)[0], 0.5)
     lessons = SimulatedLessons(simulated, wsisr.load_model("linear"), Training(**training), workers)
@@ -247,15 +254,14 @@ def test_a_model_and_a_checkpoint_must_agree(data, tmp_path, model, start):
         wsisr.train(data, tmp_path / "m", model=model, start=start)
 
 
-@pytest.mark.parametrize(
-    ("name", "drift_weight", "batch", "rate"), [("rcnn", 0.6, 8, 0.002), ("rcnn-large", 0.1, 4, 0.0015)]
-)
-def test_fine_tuning_keeps_the_loss_that_a_model_was_finished_with(tmp_path, name, drift_weight, batch, rate):
+@pytest.mark.parametrize("name", ["rcnn", "rcnn-large"])
+def test_fine_tuning_keeps_a_models_own_loss_and_takes_small_gentle_steps(tmp_path, name):
     (own := tmp_path / "own.safetensors").write_bytes(wsisr.load_model(name).to_bytes())
+    made = read_checkpoint(name).card.provenance["training"]
     for model, start in ((name, None), (None, own), (name, own)):
         training = starting_point(model, None, start, None).training
-        assert (training.drift_weight, training.batch, training.keep) == (drift_weight, batch, "best")
-        assert training.learning_rate == pytest.approx(0.4 * rate)
+        assert (training.drift_weight, training.batch, training.keep) == (made["drift_weight"], 8, "best")
+        assert training.learning_rate == pytest.approx(0.0008) and not training.teacher
 
 
 class TestRecipes:

@@ -9,6 +9,7 @@ from wsisr.batch.many import SlideBatch
 from wsisr.batch.naming import as_paths, check_single_output, check_store
 from wsisr.batch.supervisor import Supervisor
 from wsisr.errors import SlideError
+from wsisr.options import local_path
 from wsisr.upscaled.options import PixelOptions
 from wsisr.writing.formats.registry import DEFAULT_FORMAT
 from wsisr.writing.options import WriteOptions
@@ -42,11 +43,12 @@ def upscale(
     update: bool = False,
     dry_run: bool = False,
     threads: int | None = None,
+    scratch: str | Path | None = None,
     block: int = WriteOptions.block,
     watch: OnProgress = unwatched,
 ) -> Result:
     """Upscales one slide to an image and its action log, in this process."""
-    job = Job(Path(source), check_single_output(Path(output)), JobOptions.among(locals()))
+    job = Job(local_path(source), check_single_output(local_path(output)), JobOptions.among(locals()))
     from wsisr.batch.run import Runner
 
     with closing(Runner(job.options)) as runner:
@@ -80,21 +82,29 @@ def upscale_batch(
     update: bool = False,
     dry_run: bool = False,
     threads: int | None = None,
+    scratch: str | Path | None = None,
     block: int = WriteOptions.block,
     watch: OnProgress = unwatched,
     format: str = DEFAULT_FORMAT,
     shard: tuple[int, int] | None = None,
     scheduler: str | None = None,
     notify: Callable[[str], None] = lambda _: None,
+    passed_over: Callable[[Path, str], None] = lambda *_: None,
     counted: Callable[[int], None] = lambda _: None,
 ) -> Generator[Result]:
     """Upscales every slide among `inputs`, and yields each result as it comes, failures too.
 
     The call checks its arguments and finds the slides; the work is done as the results are taken.
-    `notify` hears what is passed over, and `counted` how many results there will be.
+    What is passed over goes to `notify` as a line, and to `passed_over` as a path and a reason. `counted`
+    hears how many results there will be.
     """
-    batch = SlideBatch(as_paths(inputs), Path(output), JobOptions.among(locals()), format, shard)
-    return batch.start(scheduler, watch, notify, counted)
+
+    def pass_over(path: Path, reason: str) -> None:
+        notify(f"passed over {path}: {reason}")
+        passed_over(path, reason)
+
+    batch = SlideBatch(as_paths(inputs), local_path(output), JobOptions.among(locals()), format, shard)
+    return batch.start(scheduler, watch, pass_over, counted)
 
 
 def tile(
@@ -106,12 +116,13 @@ def tile(
     zarr_version: str = WriteOptions.zarr_version,
     overwrite: bool = False,
     threads: int | None = None,
+    scratch: str | Path | None = None,
     block: int = WriteOptions.block,
     watch: OnProgress = unwatched,
 ) -> Result:
     """Keeps a slide's pixels, losslessly, as an OME-Zarr that stands for it."""
     options = JobOptions(PixelOptions("bicubic", mpp=mpp, scan=scan), WriteOptions.among(locals()))
-    job = Job(Path(source), check_store(Path(store)), options, only_tile=True)
+    job = Job(local_path(source), check_store(local_path(store)), options, only_tile=True)
     with closing(Supervisor(options)) as supervisor:
         (result,) = supervisor.run([job], watch)
     if result.error:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wsisr.batch.jobs import Job
+from wsisr.batch.jobs import Job, JobOptions
 from wsisr.batch.supervisor import Supervisor
 from wsisr.errors import UsageError, WsisrError
 from wsisr.models.registry import SHIPPED
@@ -47,9 +47,10 @@ def run_on_cluster(jobs: Sequence[Job], address: str) -> Iterator[Result]:
 
 def _portable(job: Job) -> Job:
     """Workers have other working directories."""
-    pixels, store = job.options.pixels, job.options.store
+    pixels, writing, store = job.options.pixels, job.options.writing, job.options.store
     model = pixels.model if pixels.model in SHIPPED else Path(pixels.model).absolute()
-    options = replace(job.options, pixels=replace(pixels, model=model), store=store and store.absolute())
+    writing = replace(writing, scratch=writing.scratch and writing.scratch.absolute())
+    options = JobOptions(replace(pixels, model=model), writing, store and store.absolute())
     return replace(job, input=job.input.absolute(), output=job.output.absolute(), options=options)
 
 

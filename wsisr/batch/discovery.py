@@ -5,11 +5,13 @@ This runs in the parent process, which no file may crash or hang: only headers a
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
+from wsisr.batch.labels import Candidate, Look, side_pictures
 from wsisr.records import PARTIAL_SUFFIX
 from wsisr.slides import kinds
 from wsisr.slides.failures import slide_error
@@ -17,11 +19,14 @@ from wsisr.slides.kinds import FileKind
 from wsisr.slides.sets import Sets
 from wsisr.writing.finished import is_store, written_by_wsisr
 
+NO_IMAGE = "not an image"
+LIST = "a list of slides, not a slide; give - as the input, and its paths on standard input"
+
 _OUTPUT = "an output of wsisr"
 _UNFINISHED = "unfinished work of wsisr"
 _LARGEST_PICTURE = 25_000_000
-"""An untiled TIFF with more pixels is taken for a scan."""
-_ASIDE_NAME = re.compile(r"label|macro|thumb|overview|preview|barcode", re.IGNORECASE)
+"""A TIFF with more pixels is taken for a scan."""
+_LIST_ENDINGS = ("", ".txt", ".csv", ".tsv", ".lst", ".list")
 _SYSTEM_FOLDER = re.compile(r"\..*|@eaDir|[#~]snapshot|#recycle|\$RECYCLE\.BIN|__MACOSX", re.IGNORECASE)
 
 
@@ -35,29 +40,33 @@ class Found:
     """Why it is not a slide to run."""
     error: str | None = None
     """One line that names the path and why it cannot be looked at."""
+    look: Look | None = None
+    named: bool = False
+    """Whether it was given itself."""
 
 
-@dataclass(frozen=True)
-class _Verdict:
+class _Verdict(NamedTuple):
     passed_over: str | None = None
     error: str | None = None
-    picture: bool = False
-    small_tiff: bool = False
-    scan: bool = False
-    """Whether it is a scanner's slide, beside which pictures may be labels."""
+    look: Look | None = None
 
 
-def discover(paths: Iterable[Path]) -> Iterator[Found]:
-    """In the order given, and by name within a folder. `paths` is consumed only as results are."""
+def discover(paths: Sequence[Path]) -> list[Found]:
+    """In the order given, and by name within a folder."""
     search = _Search()
-    yielded: dict[tuple[str, str], Found] = {}
-    for path in paths:
-        for found in search.given(path):
-            key = os.path.realpath(found.path.parent), found.path.name
-            # What was passed over in its folder still runs if it is also named.
-            if key not in yielded or (yielded[key].passed_over and not found.passed_over):
-                yielded[key] = found
-                yield found
+    kept: dict[tuple[str, str], Found] = {}
+    for found in (found for path in paths for found in search.given(path)):
+        key = os.path.realpath(found.path.parent), found.path.name
+        first = kept.setdefault(key, found)
+        if found.named and not first.named:  # Some of what is passed over in a folder runs if it is named.
+            kept[key] = replace(found, relative=first.relative)
+    images = [(found, found.path.absolute(), found.look) for found in kept.values() if found.look]
+    given = [path.parents[len(found.relative.parts) - 1] for found, path, _ in images]
+    root = os.path.commonpath(given or [Path()])
+    reasons = side_pictures(
+        [Candidate(found.path, path.relative_to(root), look, found.named) for found, path, look in images]
+    )
+    return [replace(each, passed_over=reasons.get(each.path, each.passed_over)) for each in kept.values()]
 
 
 class _Search:
@@ -79,10 +88,9 @@ class _Search:
         if is_folder:
             yield from self._walk(path, Path())
         else:
-            verdict = self._judge(path, named=True)
-            yield Found(path, Path(path.name), verdict.passed_over, verdict.error)
+            yield Found(path, Path(path.name), *self._judge(path, named=True), named=True)
 
-    def _walk(self, folder: Path, below: Path, under_scans: bool = False) -> Iterator[Found]:
+    def _walk(self, folder: Path, below: Path) -> Iterator[Found]:
         try:
             status = folder.stat()
             if (status.st_dev, status.st_ino) in self._walked:  # A link back, or a folder given twice.
@@ -108,16 +116,10 @@ class _Search:
                         folders.append(entry)
                     continue
             verdicts.update(self._judge_entry(entry))
-        holds_scans = any(verdict.scan for verdict in verdicts.values())
-        for path, verdict in verdicts.items():
-            reason = verdict.passed_over
-            named_so = (holds_scans or under_scans) and _ASIDE_NAME.search(str(below / path.name))
-            if (verdict.picture and holds_scans) or (named_so and (verdict.picture or verdict.small_tiff)):
-                reason = "a plain picture beside slides, so perhaps a label; it runs if it is named"
-            yield Found(path, below / path.name, reason, verdict.error)
+        yield from (Found(path, below / path.name, *verdict) for path, verdict in verdicts.items())
         # Real folders first, so that a link to one does not give its slides their names.
         for entry in sorted(folders, key=Path.is_symlink):
-            yield from self._walk(entry, below / entry.name, holds_scans or under_scans)
+            yield from self._walk(entry, below / entry.name)
 
     def _judge_entry(self, entry: Path) -> dict[Path, _Verdict]:
         with suppress(OSError):
@@ -141,26 +143,39 @@ class _Search:
             if not is_store(path):
                 return _Verdict(_OUTPUT)
             return _Verdict(None if named else "a store that wsisr kept; it runs if it is named")
-        if kind is FileKind.OTHER:
-            return _Verdict("not an image" if path.is_file() else "not a regular file")
-        if kind is FileKind.TIFF:
-            return _judge_tiff(path)
-        picture = (
-            kind in (FileKind.PICTURE, FileKind.UNREADABLE) and path.suffix.lower() not in kinds.SCAN_ENDINGS
-        )
-        return _Verdict(picture=picture, scan=not picture)
+        if kind is not FileKind.OTHER:
+            return _Verdict(look=_look(path, kind))
+        if not path.is_file():
+            return _Verdict("not a regular file")
+        return _Verdict(LIST if named and _lists_slides(path) else NO_IMAGE)
 
 
 def _is_plain_folder(path: Path) -> bool:
     return kinds.identify(path) is FileKind.FOLDER and not written_by_wsisr(path)
 
 
-def _judge_tiff(path: Path) -> _Verdict:
-    from tifffile import TiffFile
+def _look(path: Path, kind: FileKind) -> Look:
+    ending = path.suffix.lower()
+    if kind is FileKind.TIFF:
+        from tifffile import TiffFile
 
-    with suppress(Exception), TiffFile(path) as tiff:  # A damaged one fails, with its cause, when it is run.
-        page = tiff.pages.first
-        plain = not (page.is_tiled or page.is_ome) and path.suffix.lower() in kinds.TIFF_ENDINGS
-        small = plain and page.imagewidth * page.imagelength <= _LARGEST_PICTURE
-        return _Verdict(small_tiff=small, scan=not small)
-    return _Verdict(scan=True)
+        with suppress(Exception), TiffFile(path) as tiff:  # A damaged one fails when it is run.
+            page = tiff.pages.first
+            if page.imagewidth * page.imagelength > _LARGEST_PICTURE:
+                return Look.SCAN
+            if page.is_tiled or page.is_ome or ending not in kinds.TIFF_ENDINGS:
+                return Look.SMALL_SCAN
+    if kind in (FileKind.TIFF, FileKind.UNREADABLE) and ending in kinds.TIFF_ENDINGS:
+        return Look.SMALL_TIFF
+    if kind in (FileKind.PICTURE, FileKind.UNREADABLE) and ending not in kinds.SCAN_ENDINGS:
+        return Look.PICTURE
+    # DICOM's own header has told labels from scans already.
+    return Look.SCAN if kind in (FileKind.VENDOR, FileKind.DICOM) else Look.SMALL_SCAN
+
+
+def _lists_slides(path: Path) -> bool:
+    if path.suffix.lower() not in _LIST_ENDINGS:
+        return False
+    words = re.split(r"[\r\n\t,;\"]", os.fsdecode(kinds.head(path, 4096).replace(b"\0", b"")))
+    endings = (*kinds.SCAN_ENDINGS, *kinds.PICTURE_ENDINGS, ".zarr")
+    return any(word.strip().lower().endswith(endings) for word in words)

@@ -1,6 +1,5 @@
 """One slide's job: the plain values that cross between processes."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from wsisr.batch.naming import check_store
 from wsisr.errors import UsageError
-from wsisr.options import converted
+from wsisr.options import converted, local_path
 from wsisr.upscaled.options import PixelOptions
 from wsisr.writing.options import WriteOptions
 
@@ -28,11 +27,11 @@ class JobOptions:
             WriteOptions.among(arguments),
             arguments.get("store"),
         )
-        if not store:
+        if store is None:
             return cls(pixels, writing)
         if pixels.fill_corrupt:
             raise UsageError("a kept store stands for its source, so it cannot be made with --fill-corrupt")
-        return cls(pixels, writing, check_store(Path(converted("store", store, os.fspath, "a path"))))
+        return cls(pixels, writing, check_store(converted("store", store, local_path, "a path")))
 
 
 @dataclass(frozen=True)

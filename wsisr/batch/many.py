@@ -42,7 +42,7 @@ class SlideBatch:
         self,
         scheduler: str | None,
         watch: OnProgress,
-        notify: Callable[[str], None],
+        passed_over: Callable[[Path, str], None],
         counted: Callable[[int], None],
     ) -> Generator[Result]:
         """Raises at once whatever is wrong with the batch as a whole."""
@@ -50,7 +50,7 @@ class SlideBatch:
         def results() -> Generator[Result | None]:
             with ExitStack() as stack:
                 local = None if scheduler else stack.enter_context(closing(Supervisor(self.options)))
-                jobs, failures = self._jobs(notify)
+                jobs, failures = self._jobs(passed_over)
                 counted(len(jobs) + len(failures))
                 try:
                     yield None
@@ -68,7 +68,7 @@ class SlideBatch:
         next(checked := results())
         return cast("Generator[Result]", checked)
 
-    def _jobs(self, notify: Callable[[str], None]) -> tuple[list[Job], list[Result]]:
+    def _jobs(self, passed_over: Callable[[Path, str], None]) -> tuple[list[Job], list[Result]]:
         """And a result for each input that cannot even be looked at."""
         from wsisr.models.checkpoint import read_checkpoint
 
@@ -76,8 +76,7 @@ class SlideBatch:
         if not single and self.output.exists() and not self.output.is_dir():
             raise OutputError(f"{self.output} is a file, not a folder")
         read_checkpoint(self.options.pixels.model)
-        slides = _slides(self.inputs, single, notify)
-        slides = [found for found in slides if not self.shard or in_shard(found.relative, *self.shard)]
+        slides = list(filter(self._is_ours, self._slides(single, passed_over)))
         jobs = [
             Job(found.path, self.output, self.options) if single else self._in_folder(found)
             for found in slides
@@ -98,23 +97,26 @@ class SlideBatch:
             found.path, self.output / f"{name}{format_named(self.format).endings[0]}", options, in_folder=True
         )
 
+    def _is_ours(self, found: Found) -> bool:
+        return not self.shard or in_shard(found.relative, *self.shard)
 
-def _slides(inputs: Sequence[Path], single: bool, notify: Callable[[str], None]) -> list[Found]:
-    from wsisr.batch.discovery import discover
+    def _slides(self, single: bool, passed_over: Callable[[Path, str], None]) -> list[Found]:
+        from wsisr.batch.discovery import LIST, discover
 
-    if not inputs:
-        raise SlideError("no inputs were given")
-    everything = list(discover(inputs))
-    slides = [found for found in everything if not found.passed_over]
-    if single and len(slides) > 1:
-        raise UsageError(f"there are {len(slides)} slides, so the output must be a folder")
-    if single and not slides and len(everything) == 1:
-        return [replace(everything[0], error=f"{everything[0].path}: {everything[0].passed_over}")]
-    running = {found.path for found in slides}
-    for found in everything:
-        if found.path not in running:
-            notify(f"passed over {found.path}: {found.passed_over}")
-    # A lone file that is no slide is not an error, because `find | xargs` hands those over too.
-    if not slides and (single or any(path.is_dir() for path in inputs)):
-        raise SlideError(f"no slides were found in {', '.join(map(str, inputs))}")
-    return slides
+        if not self.inputs:
+            raise SlideError("no inputs were given")
+        everything = discover(self.inputs)
+        slides = [found for found in everything if not found.passed_over]
+        if single and len(slides) > 1:
+            raise UsageError(f"there are {len(slides)} slides, so the output must be a folder")
+        if single and not slides and len(everything) == 1:
+            return [replace(everything[0], error=f"{everything[0].path}: {everything[0].passed_over}")]
+        if not slides and (lists := [found for found in everything if found.passed_over == LIST]):
+            return [replace(found, error=f"{found.path}: {LIST}") for found in lists]
+        for found in filter(self._is_ours, everything):
+            if found.passed_over:
+                passed_over(found.path, found.passed_over)
+        # A lone file that is no slide is not an error, because `find | xargs` hands those over too.
+        if not slides and (single or any(path.is_dir() for path in self.inputs)):
+            raise SlideError(f"no slides were found in {', '.join(map(str, self.inputs))}")
+        return slides

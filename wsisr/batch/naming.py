@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from wsisr.errors import UsageError
+from wsisr.options import local_path
 from wsisr.writing.formats.registry import DEFAULT_FORMAT, STORE_FORMAT, all_formats, format_named, format_of
 
 _OTHER_IMAGE = re.compile(
@@ -47,7 +48,7 @@ def check_store(store: Path) -> Path:
 
 def as_paths(inputs: str | Path | Iterable[str | Path]) -> list[Path]:
     """A lone string is one path, not one for each of its letters."""
-    return [Path(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    return [local_path(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
 
 
 def name_in_folder(source: Path, relative: Path, scan: int | None) -> Path:

@@ -2,12 +2,12 @@
 
 import click
 
+from wsisr.cli.commands import Commands
 from wsisr.cli.evaluate import evaluate
 from wsisr.cli.explain import explain
 from wsisr.cli.info import info
 from wsisr.cli.models import models
 from wsisr.cli.report import report
-from wsisr.cli.terminal import Commands
 from wsisr.cli.tile import tile
 from wsisr.cli.train import train
 from wsisr.cli.upscale import upscale

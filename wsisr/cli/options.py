@@ -1,16 +1,22 @@
 """Options that several commands share."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from wsisr import omezarr
+from wsisr.options import local_path
 from wsisr.records import SCALES
 from wsisr.upscaled.options import PixelOptions
 from wsisr.writing.options import WriteOptions
 
-PATH = click.Path(path_type=Path, readable=False)
+
+class LocalPath(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return local_path(value)
+
+
+PATH = LocalPath()
 SCALE = click.Choice(SCALES)
 
 
@@ -34,6 +40,11 @@ class Numbers(click.ParamType[tuple[int, ...]]):
 
 device = click.option("--device", default=PixelOptions.device, help="auto, cpu, cuda or cuda:N.")
 threads = click.option("--threads", type=int, help="CPU threads.  [default: the CPUs allotted to this job]")
+scratch = click.option(
+    "--scratch",
+    type=PATH,
+    help="A folder on a fast disk for the temporary store.  [default: beside the output]",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print results as JSON, one object a line.")
 scan = click.option(
     "--scan", type=click.IntRange(min=1), help="Which scan of a file that holds several, from 1."

@@ -50,6 +50,10 @@ def summary(result: Result) -> str:
     return f"{result.output}: {', '.join(facts)}, {result.seconds:.1f} s"
 
 
+def show_passed_over(path: Path, reason: str) -> None:
+    terminal.result_json({"input": str(path), "status": "passed_over", "reason": reason, "output": None})
+
+
 def megabytes(count: int) -> str:
     return f"{count / 1e6:,.1f} MB"
 

@@ -3,37 +3,13 @@
 from __future__ import annotations
 
 import json
-import signal
+import os
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
-
-import click
-
-from wsisr.batch.quiet import quiet_libraries
-from wsisr.errors import UsageError, WsisrError
+from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
     from rich.progress import Progress
-
-INTERRUPTED = 130
-
-
-class Commands(click.Group):
-    """Ends every expected failure with one line and its exit status."""
-
-    def invoke(self, ctx: click.Context) -> Any:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-        try:
-            with quiet_libraries():
-                return super().invoke(ctx)
-        except WsisrError as error:
-            say(f"Error: {error}")
-            ctx.exit(2 if isinstance(error, UsageError) else 1)
-        except KeyboardInterrupt:
-            say("Interrupted. The same command goes on from here.")
-            ctx.exit(INTERRUPTED)
 
 
 def plain(text: object) -> str:
@@ -42,7 +18,15 @@ def plain(text: object) -> str:
 
 
 def say(message: str) -> None:
-    print(plain(message), file=sys.stderr, flush=True)
+    try:
+        print(plain(message), file=sys.stderr, flush=True)
+    except OSError:  # A full log is no reason to stop the work.
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Drops what is written to a stream from now on, and what it still holds."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def result(line: str) -> None:

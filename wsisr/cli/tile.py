@@ -17,6 +17,7 @@ from wsisr.cli import options, results, terminal
 @options.zarr_version
 @options.overwrite
 @options.threads
+@options.scratch
 @options.as_json
 @options.quiet
 def tile(source: Path, output: Path, as_json: bool, quiet: bool, **arguments: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -53,3 +54,4 @@ def train(**arguments: Any) -> None:
     terminal.table([("held out", "dB over bicubic", *(f"dB over {name}" for name in baselines)), *rows])
     terminal.result(trained.verdict)
     terminal.result(f"{trained.output}: {trained.steps} steps in {trained.seconds / 60:.1f} minutes")
+    sys.exit(1 if trained.unreadable else 0)

@@ -1,23 +1,27 @@
 """`wsisr upscale`."""
 
+import codecs
 import os
 import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import click
 
 import wsisr
 from wsisr.cli import options, results, terminal
+from wsisr.errors import UsageError
 from wsisr.models.registry import SHIPPED
 from wsisr.records import BEYOND_LIGHT, OLDER_WEIGHTS
 from wsisr.upscaled.options import PRECISIONS, PixelOptions
 from wsisr.writing.formats.registry import DEFAULT_FORMAT, FORMATS
 from wsisr.writing.options import COMPRESSIONS, WriteOptions
+from wsisr.writing.workspace import NO_LOCKS
+
+_UTF_16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 
 
 @click.command()
@@ -65,6 +69,7 @@ from wsisr.writing.options import COMPRESSIONS, WriteOptions
     "--precision", type=click.Choice(PRECISIONS), default=PixelOptions.precision, help="Of convolutions."
 )
 @options.threads
+@options.scratch
 @options.as_json
 @options.quiet
 def upscale(inputs: tuple[str, ...], as_json: bool, quiet: bool, **arguments: Any) -> None:
@@ -81,6 +86,7 @@ def upscale(inputs: tuple[str, ...], as_json: bool, quiet: bool, **arguments: An
             list(_paths(inputs)),
             watch=bars.advance,
             notify=notify,
+            passed_over=results.show_passed_over if as_json else lambda *_: None,
             counted=lambda total: progress.update(slides, total=total, visible=total > 1),
             **arguments,
         )
@@ -91,9 +97,11 @@ def upscale(inputs: tuple[str, ...], as_json: bool, quiet: bool, **arguments: An
                 counts[result.status] += 1
                 needed += result.bytes_needed or 0
                 for notice in result.notices:
-                    if notice not in said:
+                    if notice == NO_LOCKS and notice not in said:
+                        terminal.say(f"Warning: {result.output}: {notice}")
+                    elif notice not in said:
                         notify(f"Note: {result.input}: {notice}")
-                said |= {BEYOND_LIGHT, OLDER_WEIGHTS}.intersection(result.notices)
+                said |= {BEYOND_LIGHT, OLDER_WEIGHTS, NO_LOCKS}.intersection(result.notices)
                 for region in result.filled:
                     terminal.say(
                         f"Warning: {result.input}: the corrupt tile at {region} was filled with white"
@@ -113,13 +121,14 @@ def upscale(inputs: tuple[str, ...], as_json: bool, quiet: bool, **arguments: An
     sys.exit(1 if counts["failed"] else 0)
 
 
-def _paths(inputs: tuple[str, ...]) -> Iterator[Path]:
+def _paths(inputs: tuple[str, ...]) -> Iterator[str]:
     for given in inputs:
-        if not given:
-            raise click.UsageError("an input is an empty string")
-        if given != "-":
-            yield Path(given)
-            continue
-        listing = os.fsdecode(sys.stdin.buffer.read()).removeprefix("\ufeff")
-        names = listing.split("\0") if "\0" in listing else re.split(r"[\r\n]", listing)
-        yield from (Path(name) for name in names if name.strip())
+        yield from _listed(sys.stdin.buffer.read()) if given == "-" else [given]
+
+
+def _listed(data: bytes) -> list[str]:
+    listing = data.decode("utf-16", "replace") if data.startswith(_UTF_16_MARKS) else os.fsdecode(data)
+    if re.search("\0.\0.\0", listing):  # Split at each NUL, it would name `.` and `/`.
+        raise UsageError("the list on standard input has NULs between its letters; save it as UTF-8")
+    names = re.split("\0" if "\0" in listing else "[\r\n]", listing.removeprefix("\ufeff"))
+    return [name for name in names if name.strip()]

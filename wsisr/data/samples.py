@@ -1,5 +1,6 @@
 """Takes true images, or aligned real scans, from the files that `train` and `eval` are given."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from wsisr.batch.discovery import Found, discover
+from wsisr.batch.discovery import NO_IMAGE, Found, discover
 from wsisr.data.pairs import Pair, find_pairs
 from wsisr.data.registration.cores import Core, find_cores
 from wsisr.data.registration.ladders import Ladder, aligned_crops
 from wsisr.errors import DataError, SlideError, WsisrError
 from wsisr.geometry import Region
+from wsisr.measuring.sample import shows_tissue
 from wsisr.records import SCALES, Pixels, PixelSize
 from wsisr.slides import Slide, open_slide
 from wsisr.slides.tissue import TissueMap
@@ -46,8 +48,19 @@ class Sample:
 
     @property
     def nbytes(self) -> int:
-        rungs = (image for ladder in self.ladders for image in ladder.images.values())
-        return sum(image.nbytes for image in (*self.images, *rungs))
+        return sum(image.nbytes for image in self._all_images)
+
+    @property
+    def digest(self) -> str:
+        """Of its pixels, whatever file they came from."""
+        digest = hashlib.sha256()
+        for image in self._all_images:
+            digest.update(np.ascontiguousarray(image))
+        return digest.hexdigest()
+
+    @property
+    def _all_images(self) -> list[Pixels]:
+        return [*self.images, *(image for ladder in self.ladders for image in ladder.images.values())]
 
 
 class Samples:
@@ -64,17 +77,18 @@ class Samples:
             for core in cores or ()
         ]
         found_pairs = list({pair.low.resolve(): pair for found in pairs.values() for pair in found}.values())
-        seen = set()
-        for found in discover(path for path, cores in layouts.items() if cores is None):
+        for found in discover([path for path, cores in layouts.items() if cores is None]):
             if found.error and found.path in paths:
                 raise DataError(found.error)
-            if (real := found.path.resolve()) in seen:  # A link would count one image twice.
-                continue
             if not found.passed_over:
-                seen.add(real)
                 self._items.append(found)
-            elif found.passed_over != "not an image":
+            elif found.passed_over != NO_IMAGE:
                 notify(f"passed over {found.path}: {found.passed_over}")
+        scans = {scan.path for core in self._items if isinstance(core, Core) for scan in core.scans}
+        scans |= {end for pair in found_pairs for end in (pair.low, pair.high) if end}
+        for found in discover([path for path in paths if pairs[path] or layouts[path] is not None]):
+            if not found.passed_over and found.path not in scans:
+                notify(f"left out: {found.path} is not one of the real scans beside it")
         self.scales = sorted(
             {pair.scale for pair in found_pairs if pair.scale} | set(SCALES[: bool(self._items)])
         )
@@ -92,7 +106,7 @@ class Samples:
         """One sample at a time, with up to `count` crops of `side` px from a large one."""
         order = np.random.default_rng(seed).permutation(len(self)) if shuffled else range(len(self))
         problems: list[WsisrError] = []
-        usable = False
+        usable, seen = False, dict[str, str]()
         for index in map(int, order):
             item = self._items[index]
             if isinstance(item, Core):
@@ -101,6 +115,8 @@ class Samples:
                 sample, found = _of_pair(index, item, side, count, seed)
             else:
                 sample, found = _of_file(index, item, side, count, seed)
+            if sample and (why := _unfit(sample := _without_blanks(sample), seen)):
+                sample, found = None, [*found, DataError(why)]
             problems += found
             self.unreadable += [str(each.path) for each in found if isinstance(each, SlideError)]
             # Problems wait for the first usable sample, so that a useless folder gives one message.
@@ -112,6 +128,20 @@ class Samples:
         if not usable:
             more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
             raise DataError(f"nothing usable: {problems[0]}{more}")
+
+
+def _without_blanks(sample: Sample) -> Sample:
+    """Any method is all but perfect on bare glass, so one such image would outweigh many of tissue."""
+    images = [image for image in sample.images if shows_tissue(image)]
+    return replace(sample, images=images, ladders=[x for x in sample.ladders if shows_tissue(x.images[1])])
+
+
+def _unfit(sample: Sample, seen: dict[str, str]) -> str | None:
+    """Why it is left out, if it is. `seen` gathers the names of those that count, by their digests."""
+    if not sample.nbytes:
+        return f"{sample.name} is blank"
+    first = seen.setdefault(sample.digest, sample.name)
+    return None if first == sample.name else f"{sample.name} has the same pixels as {first}"
 
 
 def _of_core(

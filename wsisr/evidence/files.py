@@ -9,6 +9,7 @@ from typing import Any
 from PIL import Image
 
 from wsisr.errors import OutputError, UsageError, naming
+from wsisr.options import local_path
 from wsisr.records import Pixels
 from wsisr.writing.workspace import clear, sync, workspace
 
@@ -19,7 +20,7 @@ class Target:
     def __init__(
         self, path: str | Path, endings: tuple[str, ...], inputs: Iterable[str | Path], overwrite: bool
     ) -> None:
-        self.path, self._overwrite = Path(path), overwrite
+        self.path, self._overwrite = local_path(path), overwrite
         if self.path.suffix.lower() not in endings:
             raise UsageError(f"{path} must end in {' or '.join(endings)}")
         with naming(self.path, OutputError):

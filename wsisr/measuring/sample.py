@@ -62,7 +62,7 @@ def _sample(read: Read, size: Size) -> list[Region]:
         probed.add(cell)
         if (probe := read(_middle(cell))) is None:
             continue
-        if _contrast(probe) > CONTRAST:
+        if shows_tissue(probe):
             tissue.append(cell)
         elif probe.min() < 255:  # An area that was not scanned has no noise to show.
             glass.append(cell)
@@ -93,7 +93,7 @@ def _middle(cell: Region) -> Region:
     return Region(cell.x + (cell.width - width) // 2, cell.y + (cell.height - height) // 2, width, height)
 
 
-def _contrast(probe: Pixels) -> float:
-    """Between the means of squares of 8 pixels, in which noise is averaged away."""
-    sums = squares(probe[..., 1].astype(np.float32), min(8, *probe.shape[:2]))
-    return float(np.ptp(sums.mean(1)))
+def shows_tissue(pixels: Pixels) -> bool:
+    """By the contrast between squares of 8 pixels, in whose means noise is averaged away."""
+    sums = squares(pixels[..., 1].astype(np.float32), min(8, *pixels.shape[:2]))
+    return bool(np.ptp(sums.mean(1)) > CONTRAST)

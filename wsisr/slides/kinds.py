@@ -22,7 +22,7 @@ class FileKind(Enum):
     OTHER = auto()
 
 
-_PICTURE_ENDINGS = frozenset({".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp"})
+PICTURE_ENDINGS = frozenset({".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp"})
 TIFF_ENDINGS = frozenset({".tif", ".tiff", ".btf", ".tf2", ".tf8"})
 INDEX_ENDINGS = frozenset({".vms", ".vmu", ".ndpis"})
 """Hamamatsu's text files, which list the files that hold the pixels."""
@@ -67,7 +67,7 @@ def identify(path: Path) -> FileKind:
         return FileKind.ZARR if ending == ".zarr" or omezarr.is_node(path) else FileKind.FOLDER
     if not stat.S_ISREG(mode):  # Opening a pipe would wait for ever.
         return FileKind.OTHER
-    start = _head(path, 132)
+    start = head(path, 132)
     if ending == ".mrxs":  # Itself a JPEG thumbnail.
         return FileKind.VENDOR
     if ending == ".vsi":  # Itself a TIFF of previews.
@@ -80,14 +80,14 @@ def identify(path: Path) -> FileKind:
         return FileKind.PICTURE
     if start.startswith(b"ZISRAWFILE") or (start and ending in _VENDOR_ENDINGS):
         return FileKind.VENDOR
-    if ending in SCAN_ENDINGS or ending in _PICTURE_ENDINGS:
+    if ending in SCAN_ENDINGS or ending in PICTURE_ENDINGS:
         return FileKind.UNREADABLE
     return FileKind.OTHER
 
 
 def picture_format(path: Path) -> str:
     """PNG, JPEG, WebP or BMP, for a file of `FileKind.PICTURE`."""
-    match = _PICTURE_MAGIC.match(_head(path, 32))
+    match = _PICTURE_MAGIC.match(head(path, 32))
     return str(match and match.lastgroup)
 
 
@@ -108,13 +108,13 @@ def companions(path: Path) -> list[Path]:
         return sorted(file for file in path.with_suffix("").glob("*") if _is_mirax_data(file))
     if ending not in INDEX_ENDINGS or not path.is_file():
         return []
-    names = re.findall(rb"=[ \t]*([^\r\n/\0]{1,250}\.\w+)[ \t]*\r?$", _head(path, _INDEX_BYTES), re.MULTILINE)
+    names = re.findall(rb"=[ \t]*([^\r\n/\0]{1,250}\.\w+)[ \t]*\r?$", head(path, _INDEX_BYTES), re.MULTILINE)
     return sorted(file for file in {path.parent / os.fsdecode(name) for name in names} if file.is_file())
 
 
 def focal_planes(index: Path) -> int:
     """How many layers a VMS or VMU file lists."""
-    layers = re.search(rb"^NoLayers\s*=\s*(\d+)", _head(index, _INDEX_BYTES), re.MULTILINE)
+    layers = re.search(rb"^NoLayers\s*=\s*(\d+)", head(index, _INDEX_BYTES), re.MULTILINE)
     return int(layers[1]) if layers else 1
 
 
@@ -130,6 +130,6 @@ def _is_mirax_data(file: Path) -> bool:
     return file.suffix.lower() in (".dat", ".ini") and not file.name.startswith(".") and file.is_file()
 
 
-def _head(path: Path, count: int) -> bytes:
+def head(path: Path, count: int) -> bytes:
     with path.open("rb") as stream:
         return stream.read(count)

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from wsisr.errors import WsisrError
+from wsisr.options import local_path
 from wsisr.slides import kinds
 from wsisr.slides.base import Slide
 from wsisr.slides.failures import Refusal, slide_error
@@ -13,7 +14,7 @@ from wsisr.slides.kinds import FileKind
 
 def open_slide(path: str | os.PathLike[str], *, scan: int | None = None) -> Slide:
     """Opens a slide or a plain image. `scan`, counted from 1, picks one where the file holds several."""
-    path = Path(path)
+    path = local_path(path)
     try:
         slide = _open(path, scan)
     except WsisrError:

@@ -21,6 +21,7 @@ from wsisr.models.linear import Linear
 from wsisr.models.rcnn.network import Rcnn
 from wsisr.models.registry import DEFAULT_MODEL
 from wsisr.models.star_rl.network import StarRl
+from wsisr.options import local_path
 from wsisr.records import SCALES
 from wsisr.resources import allotted_cpus, check_device, check_threads
 from wsisr.training.fitting import fit_scanned, fit_simulated, simulate
@@ -54,6 +55,8 @@ class Trained:
     """The overall gain over those, in dB. Below 0, training made things worse."""
     verdict: str
     """The same in words."""
+    unreadable: Sequence[str]
+    """Files that were left out because they could not be read."""
 
 
 def train(
@@ -80,7 +83,8 @@ def train(
     check_threads(threads)
     if minutes is not None and not (minutes > 0 and math.isfinite(minutes)):
         raise UsageError(f"minutes must be more than 0, not {minutes}")
-    path = Path(output or f"{Path(data).resolve().name}.safetensors")
+    data, val = local_path(data), None if val is None else local_path(val)
+    path = Path(f"{data.resolve().name}.safetensors") if output is None else local_path(output)
     learner, training, parent = starting_point(model, config, start, seed)
     net, card = learner.net, learner.card
     if not isinstance(net, Linear | Rcnn | StarRl):
@@ -92,7 +96,7 @@ def train(
             raise OutputError(
                 f"{path} exists, and training never replaces a checkpoint; choose another with -o"
             )
-        samples, held_out = load_corpus(Path(data), Path(val) if val else None, training.seed, notify)
+        samples, held_out, unreadable = load_corpus(data, val, training.seed, notify)
         real = bool(samples[0].ladders)
         if real:
             lessons: Lessons = ScannedLessons(samples, learner)
@@ -100,9 +104,8 @@ def train(
             simulated = Simulated(samples, training.lossless_share, training.vivid_share)
             # A GPU learns faster than one core can simulate.
             feeds_gpu = where.type == "cuda" and sys.platform == "linux"
-            lessons = SimulatedLessons(
-                simulated, learner, training, (torch.get_num_threads() - 1) * feeds_gpu
-            )
+            workers = (torch.get_num_threads() - 1) * feeds_gpu
+            lessons = SimulatedLessons(simulated, learner, training, workers, device)
         scales = tuple(s for s in lessons.scales if s in training.scales and s in card.scales)
         if not scales:
             raise DataError(f"{data} has no pair of resolutions at a scale that this model is trained for")
@@ -151,7 +154,7 @@ def train(
     unchanged = progress.best_step == 0 and progress.gain is not None and not refitted
     verdict = _verdict(validation.overall(gains), change, unchanged)
     seconds = time.monotonic() - began
-    return Trained(path, progress.step, seconds, gains, linear or gains, before, change, verdict)
+    return Trained(path, progress.step, seconds, gains, linear or gains, before, change, verdict, unreadable)
 
 
 def _verdict(gain: float, change: float | None, unchanged: bool) -> str:

@@ -1,9 +1,10 @@
 """The options that decide how a slide is written."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from wsisr import omezarr
-from wsisr.options import Options, check_choice, whole
+from wsisr.options import Options, check_choice, local_path, whole
 from wsisr.resources import check_threads
 
 COMPRESSIONS = ("auto", "jpeg", "jpeg-rgb", "deflate")
@@ -20,12 +21,15 @@ class WriteOptions(Options):
     update: bool = False
     dry_run: bool = False
     threads: int | None = None
+    scratch: Path | None = None
+    """The folder for the temporary store, if that is not to lie beside the output."""
     block: int = 2048
     """The side of the unit of work, in output pixels."""
 
     def __post_init__(self) -> None:
         self._convert(whole, "a whole number", "quality", "threads", "block")
         self._convert(str, "text", "zarr_version")
+        self._convert(local_path, "a path", "scratch")
         check_choice("compression", self.compression, COMPRESSIONS)
         check_choice("zarr_version", self.zarr_version, omezarr.VERSIONS)
         check_choice("block", self.block, BLOCKS)

@@ -25,7 +25,6 @@ from wsisr.writing.formats.base import ChunkEntry
 from wsisr.writing.journal import EncodedBlock, JournalEntry, PartialOutput
 from wsisr.writing.output import Output
 from wsisr.writing.results import Advance, OnProgress
-from wsisr.writing.workspace import remove
 
 AHEAD = 4
 """Blocks under way for each thread. Those that wait their turn to be written are only encoded chunks."""
@@ -34,10 +33,10 @@ _CHUNK = Size(OUTPUT_CHUNK, OUTPUT_CHUNK)
 
 
 class Stream:
-    def __init__(self, output: Output, folder: Path, pool: Executor) -> None:
+    def __init__(self, output: Output, folder: Path, store: Path, pool: Executor) -> None:
         self.output, self.slide, self.folder, self.pool = output, output.slide, folder, pool
         self.blocks = Blocks(output.spec.levels, output.options.block)
-        self.store = Store(folder / "store.zarr", self.slide.source, self.slide.context(self.slide.bounds))
+        self.store = Store(store, self.slide.source, self.slide.context(self.slide.bounds))
         self.seconds: dict[str, float] = defaultdict(float)
         """In each stage, summed over threads."""
         self._timing = threading.Lock()
@@ -54,7 +53,6 @@ class Stream:
             begun = len(partial.entries)
             done = sum(block.place.area for block in islice(self.blocks, begun) if not block.level)
             watch(Advance(path, done, slide.bounds.area))
-            remove(self.store.root)
             try:
                 for block, encoded in self._encoded(islice(self.blocks, begun, None)):
                     with self._timed("write"):
@@ -69,7 +67,6 @@ class Stream:
                 raise
             finally:
                 wait([future for _, future in reversed(self._queue) if not future.cancel()])
-                remove(self.store.root)
             slide.check_unchanged()
             with self._timed("write"):
                 partial.finish()

@@ -1,5 +1,6 @@
 """The folder beside an output that holds unfinished work, and that one process owns at a time."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -7,18 +8,27 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from wsisr.errors import OutputError, naming
 from wsisr.records import PARTIAL_SUFFIX
 
 LOCK = "lock"
 LONGEST_NAME = 255
 POLL_SECONDS = 0.2
+NO_LOCKS = "this file system has no locks, so do not give one output to two commands at once"
+
+_NOT_OFFERED = {errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL, errno.EBADF, 524}
+"""How shared file systems refuse a whole kind of call. The last is the kernel's own ENOTSUPP."""
 
 
 def workspace_of(output: Path) -> Path:
     name = f".{output.name}{PARTIAL_SUFFIX}"
     if len(os.fsencode(name)) > LONGEST_NAME:
-        name = f".{hashlib.sha256(os.fsencode(name)).hexdigest()}{PARTIAL_SUFFIX}"
+        name = _hashed(name)
     return output.with_name(name)
+
+
+def _hashed(name: str | Path) -> str:
+    return f".{hashlib.sha256(os.fsencode(name)).hexdigest()}{PARTIAL_SUFFIX}"
 
 
 @contextmanager
@@ -38,6 +48,11 @@ def workspace(output: Path, waiting: Callable[[], None] = lambda: None) -> Itera
             if not folder.parent.is_dir() or folder.is_file() or folder.is_symlink():
                 raise
             # The last owner removed the folder just as it was being entered.
+        except OSError as error:
+            if error.errno not in _NOT_OFFERED or not folder.is_dir():
+                raise
+            (folder / LOCK).unlink(missing_ok=True)
+            break
     try:
         yield folder
     finally:
@@ -46,6 +61,24 @@ def workspace(output: Path, waiting: Callable[[], None] = lambda: None) -> Itera
         lock.release()
         with suppress(OSError):
             folder.rmdir()
+
+
+def is_locked(folder: Path) -> bool:
+    """Whether the owner of a workspace could lock it."""
+    return (folder / LOCK).exists()
+
+
+@contextmanager
+def scratch_of(folder: Path, within: Path | None) -> Iterator[Path]:
+    """An empty, private folder for a workspace's owner. A rerun gets the same, and so clears it."""
+    scratch = (within or folder) / _hashed(folder.resolve())
+    with naming(scratch.parent, OutputError):
+        remove(scratch)
+        scratch.mkdir(0o700, parents=True)
+    try:
+        yield scratch
+    finally:
+        remove(scratch)
 
 
 def clear(folder: Path) -> None:
@@ -67,5 +100,8 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in _NOT_OFFERED or not path.is_dir():
+            raise
     finally:
         os.close(descriptor)

@@ -17,7 +17,7 @@ from wsisr.writing.output import Output
 from wsisr.writing.results import Advance, OnProgress, Result, unwatched
 from wsisr.writing.space import bytes_needed, check_space
 from wsisr.writing.stream import Stream
-from wsisr.writing.workspace import clear, sync, workspace, workspace_of
+from wsisr.writing.workspace import NO_LOCKS, clear, is_locked, scratch_of, sync, workspace, workspace_of
 
 NOT_BRIGHTFIELD = "the background is black, as in fluorescence, but the weights are for brightfield"
 
@@ -48,8 +48,12 @@ def write(
                 return replace(skipped, notices=done.notices)
             check_space(output, written=sum(file.stat().st_size for file in folder.rglob("*")))
             slide.load()
-            with nullcontext(pool) if pool else model_threads(output.options.threads) as threads:
-                return _streamed(Stream(output, folder, threads), watch, skipped)
+            with (
+                nullcontext(pool) if pool else model_threads(output.options.threads) as threads,
+                scratch_of(folder, output.options.scratch) as scratch,
+            ):
+                result = _streamed(Stream(output, folder, scratch / "store.zarr", threads), watch, skipped)
+            return result if is_locked(folder) else replace(result, notices=(*result.notices, NO_LOCKS))
 
 
 def _streamed(stream: Stream, watch: OnProgress, result: Result) -> Result:

@@ -125,8 +125,3 @@ def objective_power(claimed: object) -> float | None:
     except ValueError:
         return None
     return power if 0 < power <= _STRONGEST_OBJECTIVE else None
-
-
-def rgb_profile(icc: object) -> bytes | None:
-    """A grey or CMYK profile does not describe the RGB pixels that readers return."""
-    return icc if isinstance(icc, bytes) and icc[16:20] == b"RGB " and icc[36:40] == b"acsp" else None

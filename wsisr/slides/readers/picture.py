@@ -20,6 +20,7 @@ from wsisr.slides.files import FileStamps, fingerprint
 from wsisr.slides.kinds import picture_format
 from wsisr.slides.levels import Level
 from wsisr.slides.readers import checks, jpeg, loss
+from wsisr.slides.readers.icc import rgb_profile
 from wsisr.slides.readers.pixel_format import PixelFormat
 from wsisr.slides.vips import forget_operations, to_array, to_vips
 
@@ -52,7 +53,7 @@ class Picture(Slide):
                 source_chunk=_CHUNK,
                 mpp=mpp,
                 degradation=loss.degradation(stream.read(loss.HEADER_BYTES)) or Degradation(),
-                icc=checks.rgb_profile(image.info.get("icc_profile")),
+                icc=rgb_profile(image.info.get("icc_profile")),
                 notices=notices + PixelFormat(bits=16 if image.mode.startswith("I") else 8).notices,
             )
 

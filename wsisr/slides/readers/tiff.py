@@ -16,6 +16,7 @@ from wsisr.slides.files import File, FileStamps, fingerprint
 from wsisr.slides.levels import Level
 from wsisr.slides.readers import checks, jpeg, tiff_scans
 from wsisr.slides.readers.grid import Grid
+from wsisr.slides.readers.icc import rgb_profile
 from wsisr.slides.readers.tiff_pixels import TiffPixels, degradation
 from wsisr.slides.readers.vendor import VendorSlide
 
@@ -72,7 +73,7 @@ def _describe(path: Path, scan: int | None, tiff: TiffFile, file: File) -> tuple
         mpp=mpp,
         objective_power=checks.objective_power(chosen.objective),
         degradation=degradation(file, page),
-        icc=checks.rgb_profile(page.iccprofile),
+        icc=rgb_profile(page.iccprofile),
         notices=notices + full.pixel_format.notices + chosen.notices,
     )
     return info, levels

@@ -17,6 +17,7 @@ from wsisr.slides.failures import Refusal, corrupt_tile, slide_error
 from wsisr.slides.files import FileStamps, fingerprint
 from wsisr.slides.levels import Level
 from wsisr.slides.readers import checks, jpeg, loss
+from wsisr.slides.readers.icc import rgb_profile
 from wsisr.slides.readers.pixel_format import PixelFormat
 
 _NAMES = {"aperio": "Aperio SVS", "dicom": "DICOM", "mirax": "MIRAX", "zeiss": "Zeiss CZI"}
@@ -66,7 +67,7 @@ class VendorSlide(Slide):
             objective_power=checks.objective_power(properties.get("openslide.objective-power")),
             degradation=degradation,
             offset=(scanned.x, scanned.y),
-            icc=checks.rgb_profile(handle.read_region((0, 0), 0, (0, 0)).info.get("icc_profile")),
+            icc=rgb_profile(handle.read_region((0, 0), 0, (0, 0)).info.get("icc_profile")),
             notices=notices,
         )
 

@@ -16,6 +16,7 @@ from wsisr.slides.files import FileStamps, fingerprint
 from wsisr.slides.levels import Level
 from wsisr.slides.readers import checks
 from wsisr.slides.readers.grid import Grid
+from wsisr.slides.readers.icc import rgb_profile
 from wsisr.slides.readers.pixel_format import PixelFormat, check_type
 from wsisr.slides.readers.zarr_array import ZarrArray
 
@@ -88,7 +89,7 @@ class ZarrSlide(Slide):
             fingerprint=fingerprint(files, index),
             source_chunk=full.source_chunk,
             mpp=mpp,
-            icc=checks.rgb_profile(base64.b64decode(own.get("icc") or "")),
+            icc=rgb_profile(base64.b64decode(own.get("icc") or "")),
             notices=notices + pixel_format.notices,
         )
         if own.get("kind") == "store":
