@@ -109,18 +109,27 @@ def mirax(path, pixels, *, tile=64, corner=(2, 1), missing=(), background=(255, 
     return path
 
 
-def dicom(path, pixels, *, series="1.2.3", flavour="VOLUME", tile=64, quality=80, **attributes):
-    """One JPEG instance of a whole-slide series, of PATIENT."""
+def dicom(path, pixels, *, series="1.2.3", flavour="VOLUME", tile=64, encode=None, mpp=None, **attributes):
+    """One instance of a whole-slide series, of PATIENT. `pixels` may be a stack. By default it is JPEG."""
     import pydicom
     from pydicom import uid
 
-    height, width = pixels.shape[:2]
-    padded = np.pad(pixels, ((0, -height % tile), (0, -width % tile), (0, 0)), "edge")
-    cells = Region(0, 0, width, height).cells(Size(tile, tile))
-    frames = [imagecodecs.jpeg8_encode(padded[c.y : c.bottom, c.x : c.right], quality) for c in cells]
+    height, width = pixels.shape[-3:-1]
+    padded = np.pad(
+        pixels.reshape(-1, height, width, 3),
+        ((0, 0), (0, -height % tile), (0, -width % tile), (0, 0)),
+        "edge",
+    )
+    cells = list(Region(0, 0, width, height).cells(Size(tile, tile)))
+    encode = encode or (lambda frame: imagecodecs.jpeg8_encode(frame, 80))
+    frames = [encode(plane[c.y : c.bottom, c.x : c.right]) for plane in padded for c in cells]
     data = pydicom.Dataset()
     data.file_meta = pydicom.dataset.FileMetaDataset()
-    data.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    data.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit if frames[0][1] == 0xD8 else uid.JPEG2000
+    if mpp:
+        group, measures = pydicom.Dataset(), pydicom.Dataset()
+        measures.PixelSpacing, group.PixelMeasuresSequence = [mpp / 1000] * 2, [measures]
+        data.SharedFunctionalGroupsSequence = [group]
     data.update(
         {
             "SOPClassUID": uid.VLWholeSlideMicroscopyImageStorage,
@@ -134,6 +143,7 @@ def dicom(path, pixels, *, series="1.2.3", flavour="VOLUME", tile=64, quality=80
             **{"BitsAllocated": 8, "BitsStored": 8, "HighBit": 7},
             **{"Rows": tile, "Columns": tile, "NumberOfFrames": len(frames)},
             **{"TotalPixelMatrixColumns": width, "TotalPixelMatrixRows": height},
+            "TotalPixelMatrixFocalPlanes": len(padded),
             "PixelData": pydicom.encaps.encapsulate(frames),
             **attributes,
         }

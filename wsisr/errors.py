@@ -41,6 +41,10 @@ class OutputError(WsisrError):
     """An output cannot be written or read back."""
 
 
+class NewerFormatError(OutputError):
+    """A later release wrote it."""
+
+
 class DataError(WsisrError):
     """A folder cannot be trained or scored on."""
 

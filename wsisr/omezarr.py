@@ -1,6 +1,8 @@
 """OME-Zarr's metadata: 0.4 on Zarr 2, 0.5 on Zarr 3. Discovery reads it, so that is done as plain JSON."""
 
 import json
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -16,6 +18,7 @@ STORE_FORMAT = 1
 _CHANNELS = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
 ZSTD_LEVEL = 1
 METADATA = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
+_CHUNK_NAME = re.compile(r"(c\.)?[\d.]+")
 
 
 def create_image(
@@ -67,6 +70,30 @@ def read_attributes(root: Path) -> dict[str, Any] | None:
     except OSError, ValueError, AttributeError, TypeError:
         return None
     return attributes if isinstance(attributes, dict) else None
+
+
+def add_attributes(root: Path, more: dict[str, Any]) -> Path:
+    """To wsisr's own. Returns the file that holds them."""
+    import zarr
+
+    zarr.open_group(zarr.storage.LocalStore(root)).attrs[SIGNATURE] = (read_attributes(root) or {}) | more
+    return attributes_path(root)
+
+
+def array_files(root: Path, arrays: Iterable[Path]) -> dict[str, Path]:
+    """Their metadata and chunks, by the path below `root`. Whatever else lies there is no part of them."""
+    return {
+        (folder / name).relative_to(root).as_posix(): folder / name
+        for array in arrays
+        for folder, _, names in array.walk(follow_symlinks=True)
+        for name in names
+        if name in METADATA or _CHUNK_NAME.fullmatch(name)
+    }
+
+
+def level_folders(root: Path) -> list[Path]:
+    """Of an image that wsisr wrote."""
+    return [entry for entry in root.iterdir() if entry.name.isdecimal()]
 
 
 def is_node(folder: Path) -> bool:

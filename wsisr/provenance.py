@@ -13,7 +13,7 @@ from wsisr.version import __version__
 OUTPUT_FORMAT = 1
 NOTICE = "Computed by super-resolution, not scanned. For research use only."
 
-_NO_REASON_TO_REDO = ("wsisr", "format", "notice", "scan", "measures", "device", "arithmetic")
+_NO_REASON_TO_REDO = ("wsisr", "format", "notice", "scan", "digest", "measures", "device", "arithmetic")
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,11 @@ class Provenance:
     precision: str
     srgb: bool
     fill_corrupt: bool
-    # What is known once the scan is measured and the model is loaded.
+    plane: int | None = None
+    orientation: int | None = None
+    # What is known once the scan is hashed and measured, and the model is loaded.
+    digest: str | None = None
+    """Of the whole source."""
     measures: Measures | None = None
     device: str | None = None
     arithmetic: str | None = None

@@ -61,7 +61,7 @@ def test_the_folders_above_the_inputs_say_nothing(make):
 
 
 def test_a_large_scan_runs_whatever_its_name(make, tmp_path, monkeypatch):
-    monkeypatch.setattr(discovery, "_LARGEST_PICTURE", 1000)
+    monkeypatch.setattr(discovery, "LARGEST_LABEL", 1000)
     named = make("a.svs", "no label.tif")
     assert running(tmp_path) == set(named)
 

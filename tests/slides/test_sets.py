@@ -109,11 +109,11 @@ def test_a_folder_of_slides_is_not_taken_for_the_one_that_is_dicom(tmp_path):
     assert info_of(tmp_path / "a.dcm").format == "DICOM"
 
 
-def test_dicom_stacks_and_lone_labels_are_refused(tmp_path):
+def test_dicom_channels_and_lone_labels_are_refused(tmp_path):
     with pytest.raises(SlideError, match="label picture"):
         open_slide(files.dicom(tmp_path / "a.dcm", PIXELS, flavour="LABEL"))
-    with pytest.raises(SlideError, match="Z stack of 4"):
-        open_slide(files.dicom(tmp_path / "a.dcm", PIXELS, TotalPixelMatrixFocalPlanes=4))
+    with pytest.raises(SlideError, match="4 separate channels"):
+        open_slide(files.dicom(tmp_path / "a.dcm", PIXELS, NumberOfOpticalPaths=4))
 
 
 @both_versions
@@ -171,7 +171,7 @@ def test_other_peoples_ome_zarr_is_read(tmp_path, array, axes, options):
 
 @pytest.mark.parametrize(
     ("axes", "labels", "message"),
-    [("cyx", ("Cy5", "FITC", "DAPI"), "fluorescence"), ("cyx", (), "3 separate"), ("zyx", (), "Z stack")],
+    [("cyx", ("Cy5", "FITC", "DAPI"), "fluorescence"), ("tyx", (), "time series")],
 )
 def test_zarr_stacks_and_fluorescence_are_refused(tmp_path, axes, labels, message):
     with pytest.raises(SlideError, match=message):

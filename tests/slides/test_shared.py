@@ -1,17 +1,25 @@
 """Slides that other people made."""
 
+import re
+
 import numpy as np
 import openslide
 import pytest
+from tifffile import TiffFile
 
 from slide_files import SHARED, distance, info_of, needs_shared, read_all
 from wsisr.errors import CorruptTileError, SlideError
+from wsisr.evaluation.metrics import psnr
 from wsisr.geometry import Region
 from wsisr.slides import open_slide
+from wsisr.slides.files import File
+from wsisr.slides.readers.tiff import TiffSlide
+from wsisr.slides.readers.tiff_scans import Layout
 
 pytestmark = needs_shared
 SLIDES = SHARED / "slides"
 CMU, TCGA, NDPI = "CMU-1-Small-Region.svs", "tcga-cr-7395-01a-01-ts1.svs", "test3-DAPI-2-(387).ndpi"
+CASES = SHARED / "cases" / "formats"
 MIDDLE = Region(901, 803, 700, 600)
 
 
@@ -56,7 +64,7 @@ def test_the_pixels_are_those_of_openslide(name):
         assert np.array_equal(pixels, reference.read_region(corner, 0, pixels.shape[1::-1]).convert("RGB"))
 
 
-@pytest.mark.parametrize("name", ["CMU-1-planar-JPEG.ome.tif", "CMU-1-Small-Region.ome.zarr"])
+@pytest.mark.parametrize("name", ["CMU-1-planar-JPEG.ome.tif", "CMU-1-Small-Region.ome.zarr", "dicom-cmu"])
 def test_conversions_show_the_same_picture_as_their_source(name):
     assert distance(middle(name), middle(CMU)) < 5
 
@@ -83,7 +91,6 @@ def test_an_implausible_pixel_size_is_reported(name, claim):
             SlideError,
             "Z stack of 5 planes and 3 separate channels.*RGB or grey",
         ),
-        ("dicom-cmu", SlideError, "YBR_FULL"),
     ],
 )
 def test_what_cannot_be_read_says_why(name, error, cause, capfd):
@@ -95,3 +102,22 @@ def test_what_cannot_be_read_says_why(name, error, cause, capfd):
 def test_a_vendors_file_that_was_read_as_a_plain_tiff_keeps_its_fingerprint():
     info = info_of(SHARED / "cases" / "formats" / "ventana-flat.tif")
     assert (info.format, info.fingerprint) == ("Ventana", "1:992bbf4514dab04dc355e541ad644f7b")
+
+
+@pytest.mark.parametrize("name", [TCGA, NDPI])
+def test_a_vendors_page_that_is_decoded_as_a_focal_plane_looks_as_in_openslide(name):
+    with TiffFile(SLIDES / name) as tiff:
+        direct = TiffSlide(SLIDES / name, File(SLIDES / name), Layout([[tiff.pages.first]]))
+    assert distance(direct.read(MIDDLE), middle(name)) < 1
+
+
+def test_every_file_that_0_1_0_got_wrong_gives_its_reference():
+    table = (CASES / "README.md").read_text()
+    rows = re.findall(
+        r"^\| `([^`]+)` \|.*?(No pixel size|0\.499 µm), (\d+) dB[^|]*\|[^|]*\|$", table, re.MULTILINE
+    )
+    assert len(rows) == 28
+    for name, size, decibels in rows:
+        with open_slide(CASES / name, scan=1 if "two-magnifications" in name else None) as slide:
+            assert psnr(read_all(CASES / "reference.png"), slide.read(slide.bounds)) >= int(decibels), name
+            assert slide.info.mpp == (pytest.approx((0.499, 0.499), 1e-3) if "µm" in size else None), name

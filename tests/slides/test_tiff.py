@@ -186,9 +186,8 @@ def test_an_absurd_header_is_refused_at_once(path, tag, value, message):
 @pytest.mark.parametrize(
     ("axes", "metadata", "message"),
     [
-        ("CYX", {}, "3 separate channels"),
         ("CYX", {"Channel": {"Name": ["TRITC", "FITC", "DAPI"]}}, "fluorescence"),
-        ("ZYX", {}, "a Z stack of 3 planes; wsisr reads one plane of RGB or grey"),
+        ("CYX", {"Channel": {"EmissionWavelength": [600, 500, 400]}}, "fluorescence"),
         ("TYX", {}, "a time series of 3 frames"),
     ],
 )
@@ -197,17 +196,9 @@ def test_stacks_and_fluorescence_are_refused_with_what_they_are(path, axes, meta
         open_slide(ome(path, PLANES, axes, **metadata))
 
 
-def test_focal_planes_that_openslide_would_drop_are_refused(path):
-    with tifffile.TiffWriter(path) as writer:
-        for _ in range(2):
-            writer.write(PIXELS, tile=(64, 64), description="Aperio Image Library\n", metadata=None)
-    with pytest.raises(SlideError, match="Z stack of 2"):
-        open_slide(path)
-
-
 def test_undeclared_samples_and_floats_are_refused(path):
     with pytest.raises(SlideError, match="3 separate channels"):
-        open_slide(files.tiff(path, PIXELS, photometric="minisblack", planarconfig="contig"))
+        open_slide(files.tiff(path, PIXELS // 4, photometric="minisblack", planarconfig="contig"))
     with pytest.raises(SlideError, match="float32"):
         open_slide(files.tiff(path, PIXELS.astype(np.float32)))
 

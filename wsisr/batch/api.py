@@ -27,6 +27,7 @@ def upscale(
     blur: float | None = None,
     mpp: float | None = None,
     scan: int | None = None,
+    plane: int | None = None,
     patches: int | None = None,
     threshold: float = PixelOptions.threshold,
     srgb: bool = False,
@@ -66,6 +67,7 @@ def upscale_batch(
     blur: float | None = None,
     mpp: float | None = None,
     scan: int | None = None,
+    plane: int | None = None,
     patches: int | None = None,
     threshold: float = PixelOptions.threshold,
     srgb: bool = False,
@@ -113,6 +115,7 @@ def tile(
     *,
     mpp: float | None = None,
     scan: int | None = None,
+    plane: int | None = None,
     zarr_version: str = WriteOptions.zarr_version,
     overwrite: bool = False,
     threads: int | None = None,
@@ -121,7 +124,9 @@ def tile(
     watch: OnProgress = unwatched,
 ) -> Result:
     """Keeps a slide's pixels, losslessly, as an OME-Zarr that stands for it."""
-    options = JobOptions(PixelOptions("bicubic", mpp=mpp, scan=scan), WriteOptions.among(locals()))
+    options = JobOptions(
+        PixelOptions("bicubic", mpp=mpp, scan=scan, plane=plane), WriteOptions.among(locals())
+    )
     job = Job(local_path(source), check_store(local_path(store)), options, only_tile=True)
     with closing(Supervisor(options)) as supervisor:
         (result,) = supervisor.run([job], watch)

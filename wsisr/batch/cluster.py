@@ -39,7 +39,7 @@ def run_on_cluster(jobs: Sequence[Job], address: str) -> Iterator[Result]:
         for future in as_completed(futures, loop=client.loop):
             job = futures.pop(future)
             try:
-                yield replace(future.result(), input=job.input, output=job.output)
+                yield _as_given(future.result(), job)
             except Exception as error:  # Dask passes on whatever ended the task, its worker or the scheduler.
                 yield Result(job.input, job.output, "failed", error=f"{job.input}: on the cluster: {error!r}")
             future.release()  # Or Dask would redo it when the worker that holds the result dies.
@@ -51,7 +51,14 @@ def _portable(job: Job) -> Job:
     model = pixels.model if pixels.model in SHIPPED else Path(pixels.model).absolute()
     writing = replace(writing, scratch=writing.scratch and writing.scratch.absolute())
     options = JobOptions(replace(pixels, model=model), writing, store and store.absolute())
-    return replace(job, input=job.input.absolute(), output=job.output.absolute(), options=options)
+    return Job(job.input.absolute(), job.output.absolute(), options, job.folder and job.folder.absolute())
+
+
+def _as_given(result: Result, job: Job) -> Result:
+    output = job.output
+    if job.folder and result.output:
+        output = job.folder / result.output.relative_to(job.folder.absolute())
+    return replace(result, input=job.input, output=output)
 
 
 def _run_remote(job: Job, batch: str, slots: dict[str, int]) -> Result:

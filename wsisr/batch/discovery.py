@@ -16,6 +16,7 @@ from wsisr.records import PARTIAL_SUFFIX
 from wsisr.slides import kinds
 from wsisr.slides.failures import slide_error
 from wsisr.slides.kinds import FileKind
+from wsisr.slides.readers.scans import LARGEST_LABEL
 from wsisr.slides.sets import Sets
 from wsisr.writing.finished import is_store, written_by_wsisr
 
@@ -24,8 +25,6 @@ LIST = "a list of slides, not a slide; give - as the input, and its paths on sta
 
 _OUTPUT = "an output of wsisr"
 _UNFINISHED = "unfinished work of wsisr"
-_LARGEST_PICTURE = 25_000_000
-"""A TIFF with more pixels is taken for a scan."""
 _LIST_ENDINGS = ("", ".txt", ".csv", ".tsv", ".lst", ".list")
 _SYSTEM_FOLDER = re.compile(r"\..*|@eaDir|[#~]snapshot|#recycle|\$RECYCLE\.BIN|__MACOSX", re.IGNORECASE)
 
@@ -161,7 +160,7 @@ def _look(path: Path, kind: FileKind) -> Look:
 
         with suppress(Exception), TiffFile(path) as tiff:  # A damaged one fails when it is run.
             page = tiff.pages.first
-            if page.imagewidth * page.imagelength > _LARGEST_PICTURE:
+            if page.imagewidth * page.imagelength > LARGEST_LABEL:
                 return Look.SCAN
             if page.is_tiled or page.is_ome or ending not in kinds.TIFF_ENDINGS:
                 return Look.SMALL_SCAN

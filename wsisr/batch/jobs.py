@@ -39,7 +39,7 @@ class Job:
     input: Path
     output: Path
     options: JobOptions
-    in_folder: bool = False
-    """Whether wsisr named the output, in which case it never replaces another source's."""
+    folder: Path | None = None
+    """In which wsisr named the output. Then the source may have one there already, under another name."""
     only_tile: bool = False
     """Whether the output is a store of the source's own pixels."""

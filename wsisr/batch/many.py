@@ -14,7 +14,7 @@ from wsisr.batch.naming import in_shard, is_single_output, name_in_folder
 from wsisr.batch.supervisor import Supervisor
 from wsisr.errors import OutputError, SlideError, UsageError
 from wsisr.options import check_choice
-from wsisr.writing.formats.registry import FORMATS, STORE_FORMAT, format_named
+from wsisr.writing.formats.registry import FORMATS, format_named
 from wsisr.writing.results import OnProgress, Result
 
 if TYPE_CHECKING:
@@ -87,15 +87,9 @@ class SlideBatch:
         ]
 
     def _in_folder(self, found: Found) -> Job:
-        options = self.options
-        name = name_in_folder(found.path, found.relative, options.pixels.scan)
-        if options.store:
-            options = replace(
-                options, store=options.store / f"{name}.store{format_named(STORE_FORMAT).endings[0]}"
-            )
-        return Job(
-            found.path, self.output / f"{name}{format_named(self.format).endings[0]}", options, in_folder=True
-        )
+        name = name_in_folder(found.path, found.relative, self.options.pixels.scan, self.options.pixels.plane)
+        output = self.output / f"{name}{format_named(self.format).endings[0]}"
+        return Job(found.path, output, self.options, self.output)
 
     def _is_ours(self, found: Found) -> bool:
         return not self.shard or in_shard(found.relative, *self.shard)

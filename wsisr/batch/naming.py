@@ -51,13 +51,20 @@ def as_paths(inputs: str | Path | Iterable[str | Path]) -> list[Path]:
     return [local_path(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
 
 
-def name_in_folder(source: Path, relative: Path, scan: int | None) -> Path:
+def name_in_folder(source: Path, relative: Path, scan: int | None, plane: int | None) -> Path:
     """Without its ending. The tag, made from the source's whole path, keeps `A/1.svs` and `B/1.svs` apart."""
     tag = hashlib.sha256(os.fsencode(source.absolute().parent.resolve() / source.name)).hexdigest()[:8]
     stem = relative.name or source.resolve().name
     while len(os.fsencode(stem)) > _LONGEST_STEM:
         stem = stem[:-1]
-    return relative.parent / (f"{stem}.{tag}" + (f".scan{scan}" if scan else ""))
+    return relative.parent / (
+        f"{stem}.{tag}" + (f".scan{scan}" if scan else "") + (f".plane{plane}" if plane else "")
+    )
+
+
+def is_tagged(stem: str) -> bool:
+    """Whether `name_in_folder` could have made it."""
+    return bool(re.search(r"\.[\da-f]{8}(\.scan\d+)?(\.plane\d+)?$", stem))
 
 
 def in_shard(relative: Path, index: int, count: int) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from wsisr.batch.earlier import EarlierOutputs
 from wsisr.batch.jobs import Job, JobOptions
 from wsisr.errors import OutputError
 from wsisr.models.checkpoint import read_checkpoint
@@ -12,6 +13,7 @@ from wsisr.slides import Slide, open_slide
 from wsisr.slides.prepared import PreparedSlide
 from wsisr.threads import model_threads
 from wsisr.upscaled.slide import UpscaledSlide
+from wsisr.writing.formats.registry import STORE_FORMAT, format_named, format_of
 from wsisr.writing.results import OnProgress, Result
 from wsisr.writing.write import write
 
@@ -22,10 +24,13 @@ class Runner:
     def __init__(self, options: JobOptions, slot: int = 0) -> None:
         self._checkpoint, self._slot = read_checkpoint(options.pixels.model), slot
         self._pool = model_threads(options.writing.threads)
+        self._earlier = EarlierOutputs()
 
     def run(self, job: Job, watch: OnProgress) -> Result:
         started = time.monotonic()
-        with open_slide(job.input, scan=job.options.pixels.scan) as scan:
+        with open_slide(job.input, scan=job.options.pixels.scan, plane=job.options.pixels.plane) as scan:
+            if job.folder:
+                job = replace(job, output=self._earlier.output_for(scan, job.output, job.folder))
             result = self._written(job, scan, watch)
         return replace(result, input=job.input, seconds=time.monotonic() - started)
 
@@ -34,7 +39,7 @@ class Runner:
 
     def _written(self, job: Job, scan: Slide, watch: OnProgress) -> Result:
         pixels, writing = job.options.pixels, job.options.writing
-        copy = partial(write, options=writing, in_folder=job.in_folder, pool=self._pool, watch=watch)
+        copy = partial(write, options=writing, in_folder=bool(job.folder), pool=self._pool, watch=watch)
         upscaled = partial(UpscaledSlide, checkpoint=self._checkpoint, options=pixels, slot=self._slot)
         if job.only_tile:
             return copy(PreparedSlide(scan, mpp=pixels.mpp), job.output)
@@ -46,14 +51,14 @@ class Runner:
         if writing.dry_run:
             needed = (planned.bytes_needed or 0) + (stored.bytes_needed or 0)
             return replace(planned, status="planned", bytes_needed=needed) if needed else planned
-        with open_slide(store) as kept:
-            # A store that was there already may have been given another pixel size.
-            kept.info = replace(scan.info, source_chunk=kept.info.source_chunk)
-            return copy(upscaled(kept), job.output)
+        return copy(upscaled(scan), job.output)
 
 
 def _store_to_keep(job: Job) -> Path | None:
-    if not (store := job.options.store) or store.resolve() == job.input.resolve():
+    if (store := job.options.store) and job.folder:
+        beside, stem = job.output.parent.relative_to(job.folder), format_of(job.output).stem_of(job.output)
+        store = store / beside / f"{stem}.store{format_named(STORE_FORMAT).endings[0]}"
+    if not store or store.resolve() == job.input.resolve():
         return None
     kept, output = store.resolve(), job.output.resolve()
     if kept.is_relative_to(output) or output.is_relative_to(kept):

@@ -87,20 +87,20 @@ class Supervisor:
     def run(self, jobs: Iterable[Job], watch: OnProgress) -> Iterator[Result]:
         """Results come as slides finish. After a crash, those that were under way are tried one by one."""
         waiting, suspects = deque(jobs), deque[Job]()
-        running: dict[Path | None, tuple[Job, float]] = {}
+        running: dict[Path, tuple[Job, float]] = {}
         alone = False
         while waiting or suspects or running:
             if not running:
                 alone = bool(suspects)
             source = suspects if alone else waiting
             while source and len(running) < (1 if alone else OVERLAP):
-                running[source[0].output] = source[0], time.monotonic()
+                running[source[0].input] = source[0], time.monotonic()
                 self._worker.send(source.popleft())
             reply = self._worker.receive()
             if isinstance(reply, Advance):
                 watch(reply)
             elif isinstance(reply, Result):
-                del running[reply.output]
+                del running[reply.input]
                 yield reply
             else:
                 self._worker.close()

@@ -15,13 +15,14 @@ from wsisr.errors import OutputError
 @click.argument("source", type=options.PATH, metavar="INPUT")
 @click.option("--measure", is_flag=True, help="Also measure noise, compression, sharpening and softness.")
 @options.scan
+@options.plane
 @options.as_json
-def info(source: Path, measure: bool, scan: int | None, as_json: bool) -> None:
+def info(source: Path, measure: bool, scan: int | None, plane: int | None, as_json: bool) -> None:
     """Describe a slide as wsisr reads it, and an output by how it was made."""
     from wsisr.measuring.words import compression, described
     from wsisr.writing.finished import read_provenance
 
-    with wsisr.open_slide(source, scan=scan) as slide:
+    with wsisr.open_slide(source, scan=scan, plane=plane) as slide:
         found, measures = slide.info, wsisr.measure(slide) if measure else None
     made = None
     with suppress(OutputError):

@@ -49,6 +49,9 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print results as
 scan = click.option(
     "--scan", type=click.IntRange(min=1), help="Which scan of a file that holds several, from 1."
 )
+plane = click.option(
+    "--plane", type=click.IntRange(min=1), help="Which focal plane, from 1.  [default: the sharpest]"
+)
 patches = click.option(
     "--patches", type=int, help="STAR-RL's patch budget per tile.  [default: every position]"
 )

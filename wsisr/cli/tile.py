@@ -14,6 +14,7 @@ from wsisr.cli import options, results, terminal
 @click.option("-o", "--output", type=options.PATH, required=True, help="The store, such as slide.ome.zarr.")
 @options.mpp
 @options.scan
+@options.plane
 @options.zarr_version
 @options.overwrite
 @options.threads

@@ -38,6 +38,7 @@ _UTF_16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 @click.option("--blur", type=float, help="The Gaussian σ to undo, in input pixels.  [default: as measured]")
 @options.mpp
 @options.scan
+@options.plane
 @options.patches
 @options.threshold
 @click.option(
@@ -56,7 +57,7 @@ _UTF_16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 )
 @options.overwrite
 @click.option(
-    "--update", is_flag=True, help="Replace only outputs that were made with other settings or weights."
+    "--update", is_flag=True, help="Replace only outputs that are damaged, or have other settings or weights."
 )
 @click.option("--force", is_flag=True, help="Run a model of real pairs at a pixel size that it never saw.")
 @click.option("--dry-run", is_flag=True, help="List outputs, sizes and disk needed; write nothing.")

@@ -37,17 +37,15 @@ class Subject:
 def open_subject(output: Path, source: Path, scan: int | None) -> Iterator[Subject]:
     """Refuses a log or a source that is not the output's own. `scan` defaults to the recorded one."""
     provenance = read_provenance(output)
-    if read_header(log_of(output)) != provenance:
+    if read_header(log_of(output)).provenance != provenance:
         raise OutputError(f"{log_of(output)} is the log of another output, not of {output}")
     if scan is None and not is_store(source):  # A store holds only the scan that it was made of.
         scan = provenance.scan
-    with open_slide(source, scan=scan) as slide:
-        if slide.info.fingerprint != provenance.fingerprint:
-            raise SlideError(
-                f"{source} is not the slide that {output} was made from: its fingerprint differs"
-            )
+    with open_slide(source, scan=scan, plane=provenance.plane) as slide:
+        if not slide.identity.agrees(provenance.fingerprint, provenance.digest):
+            raise SlideError(f"{source} is not the slide that {output} was made from, or has changed since")
         with open_slide(output) as image:
-            yield Subject(provenance, image, slide)
+            yield Subject(provenance, image, slide if provenance.orientation else slide.as_stored)
 
 
 def storage(provenance: Provenance) -> str:

@@ -40,6 +40,7 @@ def open_upscaled(
     blur: float | None = None,
     mpp: float | None = None,
     scan: int | None = None,
+    plane: int | None = None,
     patches: int | None = None,
     threshold: float = PixelOptions.threshold,
     srgb: bool = False,
@@ -52,7 +53,8 @@ def open_upscaled(
     options = PixelOptions.among(locals())
     checkpoint = read_checkpoint(options.model)
     try:
-        return UpscaledOpenSlide(UpscaledSlide(open_slide(path, scan=options.scan), checkpoint, options))
+        source = open_slide(path, scan=options.scan, plane=options.plane)
+        return UpscaledOpenSlide(UpscaledSlide(source, checkpoint, options))
     except SlideError as error:
         raise ReadError(str(error)) from error
 

@@ -62,6 +62,7 @@ class UpscaledPatches(Dataset[UpscaledPatch]):
         blur: float | None = None,
         mpp: float | None = None,
         scan: int | None = None,
+        plane: int | None = None,
         patches: int | None = None,
         threshold: float = PixelOptions.threshold,
         srgb: bool = False,
@@ -87,7 +88,7 @@ class UpscaledPatches(Dataset[UpscaledPatch]):
         """Shuffled patches open their slides again and again."""
         self._reopen, self._corners = [], []
         for path, listed in zip(self.slides, given, strict=True):
-            with open_slide(path, scan=self._options.scan) as source:
+            with open_slide(path, scan=self._options.scan, plane=self._options.plane) as source:
                 slide = UpscaledSlide(source, self._checkpoint, self._options)
                 self._reopen.append(source.reopen)
                 self._corners.append(

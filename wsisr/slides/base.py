@@ -4,14 +4,15 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from wsisr.errors import SlideError, UsageError
+from wsisr.errors import SlideError, UsageError, naming
 from wsisr.geometry import Region, Size
 from wsisr.provenance import Provenance
 from wsisr.records import Degradation, Pixels, PixelSize, TileRecord
+from wsisr.slides.digests import Listing, digest_of
 from wsisr.slides.files import FileStamps
 from wsisr.slides.levels import Level, shrunk
 from wsisr.slides.regions import filled, mirrored
@@ -33,9 +34,24 @@ class SlideInfo:
     """The file's compression loss. Its blur is 0: no file records that."""
     offset: tuple[int, int] = (0, 0)
     """Where the scanned bounds lie on the scanner's canvas."""
+    plane: int | None = None
+    """Which of several focal planes it is, from 1."""
+    orientation: int | None = None
+    """The TIFF Orientation tag that it was turned upright by."""
     icc: bytes | None = None
     notices: tuple[str, ...] = ()
     """What the user should know, such as a pixel size that was ignored."""
+
+
+class Identity(NamedTuple):
+    """Which source a slide is, whatever its name or place."""
+
+    fingerprint: str
+    digest: str | None
+    """Of all its files' bytes. None where it is known only from something that 0.1.0 wrote."""
+
+    def agrees(self, fingerprint: object, digest: object) -> bool:
+        return fingerprint == self.fingerprint and (digest == self.digest or None in (digest, self.digest))
 
 
 class Rendered(NamedTuple):
@@ -54,12 +70,21 @@ class Slide(ABC):
     levels: Sequence[Level]
     """The full resolution first."""
     stamps = FileStamps(())
+    planes = 1
+    """The focal planes in its file."""
+    assumes_rgb = False
+    """Whether three channels that the file does not name were read as red, green and blue."""
     reopen: Callable[[], Slide]
     """What a slide pickles as."""
 
     @property
     def bounds(self) -> Region:
         return Region.of(self.info.size)
+
+    @property
+    def as_stored(self) -> Slide:
+        """Not turned by any Orientation tag."""
+        return self
 
     def read(self, region: Region, level: int = 0) -> Pixels:
         """A region inside a level, in its pixels. Raises `CorruptTileError` with the place of a bad tile."""
@@ -86,8 +111,22 @@ class Slide(ABC):
         read = (lambda *place: self.read_filling(*place)[0]) if fill_corrupt else self.read
         return shrunk(self.levels, read, region, size)
 
-    def check_unchanged(self) -> None:
-        if self.stamps.changed():
+    def files(self) -> Listing:
+        """All that its pixels come from. For a Zarr, listing them can take long."""
+        return {str(index): path for index, path in enumerate(self.stamps.paths)}
+
+    @cached_property
+    def identity(self) -> Identity:
+        """This reads the whole source."""
+        with naming(self.path, SlideError):
+            return self._identify()
+
+    def _identify(self) -> Identity:
+        return Identity(self.info.fingerprint, digest_of(self.files()))
+
+    def check_unchanged(self, since: FileStamps | None = None) -> None:
+        """With `since`, every one of its `files` is looked at, and not only a sample."""
+        if self.stamps.changed() or (since and since != FileStamps(self.source.files().values())):
             raise SlideError(f"{self.path} changed while it was being read")
 
     # The writer takes a slide apart into reading and computing, so that it can put a store between them.

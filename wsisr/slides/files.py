@@ -39,6 +39,13 @@ class FileStamps:
     def __init__(self, paths: Iterable[Path]) -> None:
         self._stamps = {path.absolute(): _stamp(path) for path in paths}
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FileStamps) and self._stamps == other._stamps
+
+    @property
+    def paths(self) -> list[Path]:
+        return list(self._stamps)
+
     @property
     def modified(self) -> int:
         """When they were last written, in nanoseconds."""

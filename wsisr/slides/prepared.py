@@ -5,7 +5,8 @@ from functools import partial
 
 from wsisr.geometry import Region
 from wsisr.records import Pixels, PixelSize
-from wsisr.slides.base import Slide
+from wsisr.slides.base import Identity, Slide
+from wsisr.slides.digests import Listing
 
 
 class PreparedSlide(Slide):
@@ -26,6 +27,12 @@ class PreparedSlide(Slide):
     def filled_in(self, region: Region) -> list[Region]:
         """The corrupt tiles that touch a region which has been read."""
         return sorted(tile for tile in self._filled.copy() if tile.clipped(region).area)
+
+    def files(self) -> Listing:
+        return self._scan.files()
+
+    def _identify(self) -> Identity:
+        return self._scan.identity
 
     def close(self) -> None:
         self._scan.close()

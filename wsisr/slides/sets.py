@@ -39,7 +39,7 @@ class Sets:
             return index
         with suppress(Exception):  # A damaged file stands for itself, and fails when it is run.
             if kinds.identify(path) is FileKind.DICOM:
-                from wsisr.slides.readers.dicom import read_instance
+                from wsisr.slides.readers.dicom_series import read_instance
 
                 return self._series(path.parent).get(read_instance(path).series, path)
         return path
@@ -52,15 +52,16 @@ class Sets:
         """What a DICOM file is, if it is not a scan."""
         with suppress(Exception):
             if kinds.identify(path) is FileKind.DICOM:
-                from wsisr.slides.readers.dicom import read_instance
+                from wsisr.slides.readers.dicom_series import read_instance
 
-                aside = read_instance(path).aside
-                return aside and f"a {aside}"
+                instance = read_instance(path)
+                if instance.aside and self._series(path.parent).get(instance.series) != path:
+                    return f"a {instance.aside}"
         return None
 
 
 def _dicom_series(folder: Path) -> dict[str, Path]:
-    from wsisr.slides.readers.dicom import read_folder
+    from wsisr.slides.readers.dicom_series import read_folder
 
     return {uid: instances[0].path for uid, instances in read_folder(folder).items()}
 

@@ -24,6 +24,7 @@ class PixelOptions(Options):
     mpp: float | None = None
     region: tuple[int, int, int, int] | None = None
     scan: int | None = None
+    plane: int | None = None
     patches: int | None = Effort.patches
     threshold: float = Effort.threshold
     srgb: bool = False
@@ -34,7 +35,7 @@ class PixelOptions(Options):
 
     def __post_init__(self) -> None:
         self._convert(os.fspath, "a name or a path", "model")
-        self._convert(whole, "a whole number", "scale", "scan", "patches")
+        self._convert(whole, "a whole number", "scale", "scan", "plane", "patches")
         self._convert(float, "a number", "target_mpp", "blur", "mpp", "threshold")
         self._convert(bool, "true or false", "srgb", "fill_corrupt")
         self._convert(str, "text", "device")

@@ -34,6 +34,8 @@ def plan(source: Slide, checkpoint: Checkpoint, options: PixelOptions) -> Proven
         fingerprint=info.fingerprint,
         scan=options.scan,
         offset=info.offset,
+        plane=info.plane,
+        orientation=info.orientation,
         model=checkpoint.name,
         model_sha256=checkpoint.sha256,
         scale=scale,

@@ -7,21 +7,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wsisr import omezarr
-from wsisr.errors import OutputError
+from wsisr.errors import NewerFormatError, OutputError
+from wsisr.geometry import Region
 from wsisr.models.checkpoint import DEFAULT_BLUR
 from wsisr.models.registry import EARLIER_WEIGHTS
 from wsisr.provenance import Provenance
 from wsisr.records import OLDER_WEIGHTS
-from wsisr.writing.action_log import read_header
+from wsisr.writing.action_log import Header, read_header
 from wsisr.writing.finished import read_metadata, read_provenance
 from wsisr.writing.formats.registry import all_formats
 from wsisr.writing.output import Output
+from wsisr.writing.seals import damaged_part, is_sound_store
 
 HINT = "--overwrite replaces it"
+DAMAGED = "is damaged, or was changed after it was written"
 
 
 class Done(NamedTuple):
     notices: tuple[str, ...]
+    filled: tuple[Region, ...]
 
 
 def done_already(output: Output) -> Done | None:
@@ -35,16 +39,16 @@ def done_already(output: Output) -> Done | None:
         _protect_log(output, wanted, present)
     if not present:
         return None
-    own, difference, earlier = _compare(output, wanted) if wanted else _compare_store(output)
+    own, difference, earlier, filled = _compare(output, wanted) if wanted else _compare_store(output)
     if not difference and not options.overwrite and not (earlier and options.update):
-        return Done((OLDER_WEIGHTS,) * earlier)
+        return Done((OLDER_WEIGHTS,) * earlier, filled)
     if path.is_dir() and not output.format.holds_only_ours(path):
         raise OutputError(f"{path} is a folder that holds other files, which wsisr never replaces")
     if not own and output.in_folder:
         raise OutputError(f"{difference}, so it is never replaced; move it away first")
     if options.overwrite or (options.update and own):
         return None
-    raise OutputError(f"{difference}; {HINT}")
+    raise OutputError(f"{difference}; {'--update or ' * (own and bool(wanted))}{HINT}")
 
 
 class _Found(NamedTuple):
@@ -54,30 +58,41 @@ class _Found(NamedTuple):
     """From what is wanted."""
     earlier: bool = False
     """Whether an earlier release made it, with the weights that it shipped under the same name."""
+    filled: tuple[Region, ...] = ()
 
 
 def _compare(output: Output, wanted: Provenance) -> _Found:
-    path = output.path
+    path, identity, header = output.path, output.slide.source.identity, _header(output.log)
     try:
         found = read_provenance(path)
     except OutputError as error:
+        is_logged = header and identity.agrees(header.provenance.fingerprint, header.provenance.digest)
+        if is_logged and output.format.is_wreck(path) and not isinstance(error, NewerFormatError):
+            return _Found(True, f"{path} {DAMAGED}")
         return _Found(False, str(error))
-    if found.fingerprint != wanted.fingerprint:
-        return _Found(False, f"{path} came from another source")
+    if not identity.agrees(found.fingerprint, found.digest):
+        return _Found(False, f"{path} came from another source, or from this one before it was changed")
+    wanted = replace(wanted, fingerprint=identity.fingerprint)
     if earlier := EARLIER_WEIGHTS.get(found.model_sha256) == found.model == wanted.model:
         blur = DEFAULT_BLUR if wanted.stated_blur is None else wanted.stated_blur
         wanted = replace(wanted, model_sha256=found.model_sha256, blur=blur, measures=None)
     if differences := found.differences(wanted):
         return _Found(True, f"{path} exists and was made with {'; '.join(differences)}")
-    if not _logs(output.log, wanted):
-        return _Found(True, f"{path} exists, but its action log is missing or is another run's")
-    return _Found(True, earlier=earlier)
+    if not header or header.provenance != found:
+        return _Found(True, f"{path} exists, but its action log is missing, damaged or another run's")
+    if not output.options.overwrite and (part := damaged_part(path, output.format, header)):
+        return _Found(True, f"{part} {DAMAGED}")
+    return _Found(True, earlier=earlier, filled=header.filled)
 
 
 def _compare_store(output: Output) -> _Found:
-    stored, wanted = read_metadata(output.path), output.spec.metadata
-    if any(stored.get(key) != wanted[key] for key in ("kind", "fingerprint")):
-        return _Found(False, f"{output.path} is not a store of this source")
+    stored, wanted, identity = read_metadata(output.path), output.spec.metadata, output.slide.identity
+    if stored.get("kind") != "store" or not identity.agrees(stored.get("fingerprint"), stored.get("digest")):
+        return _Found(False, f"{output.path} is not a store of this source as it is now")
+    if not output.options.overwrite and not is_sound_store(output.path, output.format):
+        return _Found(True, f"{output.path} {DAMAGED}")
+    if stored.get("orientation") != wanted["orientation"]:
+        return _Found(True, f"{output.path} exists, but was not turned upright")
     # A store that an upscale keeps on its way needs only the right pixels.
     if not output.in_folder and any(stored.get(key) != wanted[key] for key in ("mpp", "zarr_version")):
         return _Found(True, f"{output.path} exists with another pixel size or Zarr version")
@@ -98,22 +113,24 @@ def _protect_log(output: Output, wanted: Provenance, present: bool) -> None:
     path, log = output.path, output.log
     if log.is_dir():
         raise OutputError(f"{log} is a folder")
-    if not os.path.lexists(log) or _logs(log, wanted):
+    header = _header(log)
+    if not os.path.lexists(log) or (header and not header.provenance.differences(wanted)):
         return
     stem = output.format.stem_of(path)
     for ending in (ending for each in all_formats() if not each.is_folder for ending in each.endings):
         twin = path.with_name(stem + ending)
         if twin.exists() and not (present and twin.samefile(path)):
             raise OutputError(f"{log} belongs to {twin.name}; choose another name for the output")
-    if present or output.options.overwrite:
-        return
-    with suppress(OutputError):
-        if read_header(log).fingerprint == wanted.fingerprint:  # Left behind when its image was deleted.
-            return
-    raise OutputError(f"{log} exists; {HINT}")
+    # One of this source was left behind when its image was deleted.
+    if not (
+        present
+        or output.options.overwrite
+        or (header and header.provenance.fingerprint == wanted.fingerprint)
+    ):
+        raise OutputError(f"{log} exists; {HINT}")
 
 
-def _logs(log: Path, wanted: Provenance) -> bool:
+def _header(log: Path) -> Header | None:
     with suppress(OutputError):
-        return not read_header(log).differences(wanted)
-    return False
+        return read_header(log)
+    return None

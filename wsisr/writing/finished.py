@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from wsisr.errors import OutputError
+from wsisr.errors import NewerFormatError, OutputError
 from wsisr.provenance import OUTPUT_FORMAT, Provenance
 from wsisr.writing.formats.registry import all_formats, format_of
 
@@ -32,8 +32,8 @@ def read_provenance(output: Path) -> Provenance:
     metadata = read_metadata(output)
     with suppress(KeyError, TypeError, ValueError):
         if metadata["format"] > OUTPUT_FORMAT:
-            raise OutputError(
+            raise NewerFormatError(
                 f"{output}: format {metadata['format']} is newer than this wsisr reads; upgrade wsisr"
             )
         return Provenance.parse(metadata)
-    raise OutputError(f"{output} is not an output of wsisr")
+    raise OutputError(f"{output} is not an output of wsisr, or is damaged")

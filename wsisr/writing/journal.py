@@ -1,15 +1,20 @@
 """An unfinished output and the journal of its blocks, from which an interrupted run goes on.
 
 Blocks are recorded in their fixed order, and only after their chunks, log lines and remainders are durable.
+Each has a checksum, so only work that is still as it was written is kept.
 """
 
-import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import msgspec
+import xxhash
+
+from wsisr.geometry import Region
 from wsisr.writing import action_log
 from wsisr.writing.appender import Appender
 from wsisr.writing.formats.base import ChunkEntry, OutputFormat
@@ -17,54 +22,68 @@ from wsisr.writing.output import Output
 from wsisr.writing.workspace import clear, sync
 
 COMMIT_SECONDS = 0.5
-IMAGE = "image"
+IMAGE, JOURNAL, TILES = "image", "journal", "tiles"
 
 
-@dataclass
-class JournalEntry:
+class JournalEntry(msgspec.Struct):
     """What one block yielded."""
 
-    chunks: list[ChunkEntry] = field(default_factory=list)
+    chunks: list[ChunkEntry] = []
     log_bytes: int = 0
-    stops: dict[str, int] = field(default_factory=dict)
-    filled: list[tuple[int, int, int, int]] = field(default_factory=list)
+    stops: dict[str, int] = {}
+    filled: list[Region] = []
     dark: bool = False
-    made: list[str] = field(default_factory=list)
-    """The file of the block's remainder."""
-    used: list[str] = field(default_factory=list)
+    made: dict[str, str] = {}
+    """The file of the block's remainder, with its checksum."""
+    used: list[str] = []
     """Remainders that are no longer needed."""
+    contents: str = ""
+    """The checksum of its chunks and log lines."""
 
 
-@dataclass
-class EncodedBlock:
-    entry: JournalEntry = field(default_factory=JournalEntry)
-    chunks: list[bytes] = field(default_factory=list)
+class EncodedBlock(msgspec.Struct):
+    entry: JournalEntry = msgspec.field(default_factory=JournalEntry)
+    chunks: list[bytes] = []
     log: bytes = b""
+
+
+def checksum(parts: Iterable[bytes]) -> str:
+    digest = xxhash.xxh3_64()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()
 
 
 def log_in(folder: Path, format: OutputFormat) -> Path:
     return format.log_of(folder / IMAGE) if format.is_folder else folder / action_log.NAME
 
 
+def filled_in(entries: Iterable[JournalEntry]) -> tuple[Region, ...]:
+    return tuple(sorted({region for entry in entries for region in entry.filled}))
+
+
+def read_metadata(folder: Path) -> Any:
+    """That of the image which a workspace holds the beginning of."""
+    with (folder / JOURNAL).open("rb") as journal:
+        return msgspec.json.decode(_checked(journal.readline()))[-1]
+
+
 class PartialOutput(ExitStack):
-    def __init__(self, folder: Path, output: Output, identity: str) -> None:
-        """Work that `folder` holds is kept if it was done under the same `identity`."""
+    def __init__(self, folder: Path, output: Output, identity: Sequence[object]) -> None:
+        """Work that `folder` holds is kept if its `identity`, which ends in the metadata, is the same."""
         super().__init__()
-        self.folder, first, log_header = folder, f"{identity}\n".encode(), output.log_header
-        self.entries, length = self._recover(first, output.format, log_header)
+        self.folder, self._output, first = folder, output, _line(identity)
+        self.entries = self._recovered(first)
         if not self.entries:
             clear(folder)
         with ExitStack() as files:
-            self._journal = files.enter_context(closing(Appender(folder / "journal", length)))
+            length = len(first) + sum(map(len, map(_line, self.entries)))
+            self._journal = files.enter_context(closing(Appender(folder / JOURNAL, length)))
+            self._journal.write_at(0, first)
             writer = output.format.open(folder / IMAGE, output.spec, list(self.chunks()))
             self._image = files.enter_context(closing(writer))
-            self._log = None
-            if log_header:
-                logged = len(log_header) + sum(entry.log_bytes for entry in self.entries)
-                self._log = files.enter_context(closing(Appender(log_in(folder, output.format), logged)))
-                self._log.write_at(0, log_header)
-            if not self.entries:
-                self._journal.append(first)
+            logged = sum(entry.log_bytes for entry in self.entries)
+            self._tiles = files.enter_context(closing(Appender(folder / TILES, logged)))
             self.push(files.pop_all())
         self._pending: list[JournalEntry] = []
         self._committed = time.monotonic()
@@ -75,8 +94,8 @@ class PartialOutput(ExitStack):
     def add(self, result: EncodedBlock) -> None:
         for entry, data in zip(result.entry.chunks, result.chunks, strict=True):
             self._image.add(entry, data)
-        if self._log:
-            self._log.append(result.log)
+        self._tiles.append(result.log)
+        result.entry.contents = checksum([*result.chunks, result.log])
         self.entries.append(result.entry)
         self._pending.append(result.entry)
 
@@ -86,11 +105,10 @@ class PartialOutput(ExitStack):
 
     def commit(self) -> None:
         self._image.sync()
-        if self._log:
-            self._log.sync()
+        self._tiles.sync()
         for path in (*(self.folder / name for entry in self._pending for name in entry.made), self.folder):
             sync(path)
-        self._journal.append("".join(f"{json.dumps(vars(each))}\n" for each in self._pending).encode())
+        self._journal.append(b"".join(map(_line, self._pending)))
         self._journal.sync()
         for entry in self._pending:
             for name in entry.used:
@@ -98,29 +116,43 @@ class PartialOutput(ExitStack):
         self._pending, self._committed = [], time.monotonic()
 
     def finish(self) -> None:
-        if self._log:
-            self._log.sync()
         self._image.finish(self.chunks())
 
-    def _recover(
-        self, first: bytes, format: OutputFormat, log_header: bytes | None
-    ) -> tuple[list[JournalEntry], int]:
+    def _recovered(self, first: bytes) -> list[JournalEntry]:
+        """The blocks before the first that is damaged, if the remainders that they leave are sound too."""
         entries: list[JournalEntry] = []
-        with suppress(FileNotFoundError), (self.folder / "journal").open("rb") as journal:
-            if journal.readline() != first:
-                return [], 0
-            length = len(first)
-            with suppress(ValueError):  # The last line may be torn.
-                for line in journal:
-                    entry = JournalEntry(**json.loads(line[: line.index(b"\n")]))
-                    entry.chunks = [ChunkEntry(*chunk) for chunk in entry.chunks]
-                    entries.append(entry)
-                    length += len(line)
-            used = {name for entry in entries for name in entry.used}
-            sizes = {self.folder / name: 1 for entry in entries for name in entry.made if name not in used}
-            if log_header:
-                sizes[log_in(self.folder, format)] = len(log_header) + sum(each.log_bytes for each in entries)
-            whole = format.holds(self.folder / IMAGE, [chunk for entry in entries for chunk in entry.chunks])
-            if entries and whole and all(path.stat().st_size >= size for path, size in sizes.items()):
-                return entries, length
-        return [], 0
+        with suppress(FileNotFoundError, ValueError), (self.folder / JOURNAL).open("rb") as journal:
+            for line in journal if journal.readline() == first else ():
+                entries.append(msgspec.json.decode(_checked(line), type=JournalEntry))
+        entries = list(self._intact(entries))
+        used = {name for entry in entries for name in entry.used}
+        needed = {name: made for entry in entries for name, made in entry.made.items() if name not in used}
+        with suppress(FileNotFoundError):
+            if all(checksum([(self.folder / name).read_bytes()]) == made for name, made in needed.items()):
+                return entries
+        return []
+
+    def _intact(self, entries: list[JournalEntry]) -> Iterator[JournalEntry]:
+        with suppress(FileNotFoundError), (self.folder / TILES).open("rb") as tiles:
+            listed = (chunk for entry in entries for chunk in entry.chunks)
+            chunks = self._output.format.chunks_in(self.folder / IMAGE, listed)
+            for entry in entries:
+                if (
+                    checksum([*islice(chunks, len(entry.chunks)), tiles.read(entry.log_bytes)])
+                    != entry.contents
+                ):
+                    return
+                yield entry
+
+
+def _line(value: object) -> bytes:
+    text = msgspec.json.encode(value)
+    return b"%b %b\n" % (checksum([text]).encode(), text)
+
+
+def _checked(line: bytes) -> bytes:
+    """The JSON of a line. Raises `ValueError` if it is torn or damaged."""
+    written, text = line.removesuffix(b"\n").split(b" ", 1)
+    if written != checksum([text]).encode() or not line.endswith(b"\n"):
+        raise ValueError(line)
+    return text

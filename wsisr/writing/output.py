@@ -7,7 +7,6 @@ from typing import Any
 from wsisr import omezarr
 from wsisr.provenance import Provenance
 from wsisr.slides import Slide
-from wsisr.writing import action_log
 from wsisr.writing.formats.base import ImageSpec
 from wsisr.writing.formats.registry import format_of
 from wsisr.writing.options import WriteOptions
@@ -30,16 +29,15 @@ class Output:
         return made and replace(made, layout=layout, compression=compression, quality=quality)
 
     @property
-    def spec(self) -> ImageSpec:
-        info, made = self.slide.info, self.provenance
-        return ImageSpec(
-            info.size, info.mpp, info.icc, self.storage, asdict(made) if made else self._as_store()
-        )
+    def identified(self) -> Provenance:
+        """As it is written. Unlike `provenance`, this reads the whole source."""
+        assert self.provenance
+        return replace(self.provenance, **self.slide.source.identity._asdict())
 
     @property
-    def log_header(self) -> bytes | None:
-        info, made = self.slide.info, self.provenance
-        return action_log.header(made, info.size, info.source_chunk.width) if made else None
+    def spec(self) -> ImageSpec:
+        info, metadata = self.slide.info, asdict(self.identified) if self.provenance else self._as_store()
+        return ImageSpec(info.size, info.mpp, info.icc, self.storage, metadata)
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -50,10 +48,12 @@ class Output:
         return {
             "kind": "store",
             "format": omezarr.STORE_FORMAT,
-            "fingerprint": info.fingerprint,
+            **self.slide.identity._asdict(),
             "quality": info.degradation.quality,
             "coding": info.degradation.coding,
             "offset": info.offset,
+            "plane": info.plane,
+            "orientation": info.orientation,
             "mpp": info.mpp and list(info.mpp),
             "objective_power": info.objective_power,
             "zarr_version": self.options.zarr_version,

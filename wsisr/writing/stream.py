@@ -1,6 +1,5 @@
 """Streams a slide's blocks through the store, the pyramid and the encoder, into a partial output."""
 
-import json
 import threading
 import time
 from collections import Counter, defaultdict, deque
@@ -16,13 +15,14 @@ from wsisr.errors import SlideError
 from wsisr.geometry import Size
 from wsisr.records import Pixels
 from wsisr.resources import allotted_cpus
-from wsisr.slides.pyramid import OUTPUT_CHUNK, halved, padded
+from wsisr.slides.files import FileStamps
+from wsisr.slides.pyramid import OUTPUT_CHUNK, halved, level_sizes, padded
 from wsisr.slides.store import Store
 from wsisr.version import __version__
 from wsisr.writing import action_log
 from wsisr.writing.blocks import Block, Blocks
 from wsisr.writing.formats.base import ChunkEntry
-from wsisr.writing.journal import EncodedBlock, JournalEntry, PartialOutput
+from wsisr.writing.journal import EncodedBlock, JournalEntry, PartialOutput, checksum
 from wsisr.writing.output import Output
 from wsisr.writing.results import Advance, OnProgress
 
@@ -35,20 +35,18 @@ _CHUNK = Size(OUTPUT_CHUNK, OUTPUT_CHUNK)
 class Stream:
     def __init__(self, output: Output, folder: Path, store: Path, pool: Executor) -> None:
         self.output, self.slide, self.folder, self.pool = output, output.slide, folder, pool
-        self.blocks = Blocks(output.spec.levels, output.options.block)
+        self.blocks = Blocks(level_sizes(self.slide.info.size), output.options.block)
         self.store = Store(store, self.slide.source, self.slide.context(self.slide.bounds))
         self.seconds: dict[str, float] = defaultdict(float)
         """In each stage, summed over threads."""
         self._timing = threading.Lock()
         self._queue: deque[tuple[Block, Future[EncodedBlock]]] = deque()
 
-    def run(self, watch: OnProgress) -> list[JournalEntry]:
-        """Leaves the whole image, and its log, in the folder."""
+    def run(self, stamps: FileStamps, watch: OnProgress) -> list[JournalEntry]:
+        """Leaves the whole image, and its tiles' lines, in the folder. `stamps` are the source's."""
         slide, path = self.slide, self.output.path
-        # A fingerprint only samples the source, so its date guards against joining two versions of it.
-        identity = json.dumps(
-            [__version__, self.blocks.side, slide.stamps.modified, self.output.spec.metadata]
-        )
+        # The source may have been changed and changed back, with work done on it in between.
+        identity = [__version__, self.blocks.side, stamps.modified, self.output.spec.metadata]
         with PartialOutput(self.folder, self.output, identity) as partial:
             begun = len(partial.entries)
             done = sum(block.place.area for block in islice(self.blocks, begun) if not block.level)
@@ -67,7 +65,7 @@ class Stream:
                 raise
             finally:
                 wait([future for _, future in reversed(self._queue) if not future.cancel()])
-            slide.check_unchanged()
+            slide.check_unchanged(since=stamps)
             with self._timed("write"):
                 partial.finish()
         return partial.entries
@@ -108,8 +106,8 @@ class Stream:
                 return encoded
             with self._timed("pyramid"):
                 pixels, place = halved(pixels), place.reduced(2)
-        (self.folder / block.name).write_bytes(pixels.tobytes())
-        encoded.entry.made.append(block.name)
+        (self.folder / block.name).write_bytes(remainder := pixels.tobytes())
+        encoded.entry.made[block.name] = checksum([remainder])
         return encoded
 
     def _rendered(self, block: Block, encoded: EncodedBlock) -> Pixels:

@@ -1,20 +1,22 @@
 """Copies a slide to a file. Of an upscaled slide that is `wsisr upscale`, and of a scan `wsisr tile`."""
 
 from collections import Counter
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from wsisr.errors import OutputError, SlideError, naming
-from wsisr.geometry import Region
 from wsisr.slides import Slide
+from wsisr.slides.digests import remember
+from wsisr.slides.files import FileStamps
 from wsisr.threads import model_threads
 from wsisr.writing.existing import done_already
-from wsisr.writing.journal import IMAGE, log_in
+from wsisr.writing.journal import IMAGE, TILES, filled_in, log_in
 from wsisr.writing.options import WriteOptions
 from wsisr.writing.output import Output
 from wsisr.writing.results import Advance, OnProgress, Result, unwatched
+from wsisr.writing.seals import seal
 from wsisr.writing.space import bytes_needed, check_space
 from wsisr.writing.stream import Stream
 from wsisr.writing.workspace import NO_LOCKS, clear, is_locked, scratch_of, sync, workspace, workspace_of
@@ -37,7 +39,7 @@ def write(
     with naming(path, OutputError):
         # Unless there is unfinished work to clear away, a finished folder may be read-only.
         if (output.options.dry_run or not workspace_of(path).exists()) and (done := done_already(output)):
-            return replace(skipped, notices=done.notices)
+            return replace(skipped, **done._asdict())
         if output.options.dry_run:
             return replace(
                 skipped, status="planned", bytes_needed=bytes_needed(output), notices=output.notices
@@ -45,33 +47,42 @@ def write(
         with workspace(path, waiting=lambda: watch(Advance(path, 0, slide.bounds.area))) as folder:
             if done := done_already(output):
                 clear(folder)
-                return replace(skipped, notices=done.notices)
+                return replace(skipped, **done._asdict())
             check_space(output, written=sum(file.stat().st_size for file in folder.rglob("*")))
-            slide.load()
+            stamps = FileStamps(slide.source.files().values())
+            with ThreadPoolExecutor(1, "hash") as hashing:
+                identified = hashing.submit(lambda: slide.source.identity)
+                slide.load()
+                identified.result()
             with (
                 nullcontext(pool) if pool else model_threads(output.options.threads) as threads,
                 scratch_of(folder, output.options.scratch) as scratch,
             ):
-                result = _streamed(Stream(output, folder, scratch / "store.zarr", threads), watch, skipped)
+                result = _streamed(
+                    Stream(output, folder, scratch / "store.zarr", threads), stamps, watch, skipped
+                )
             return result if is_locked(folder) else replace(result, notices=(*result.notices, NO_LOCKS))
 
 
-def _streamed(stream: Stream, watch: OnProgress, result: Result) -> Result:
+def _streamed(stream: Stream, stamps: FileStamps, watch: OnProgress, result: Result) -> Result:
     output = stream.output
     try:
-        entries = stream.run(watch)
+        entries = stream.run(stamps, watch)
     except SlideError as error:
         if not getattr(error.__cause__, "errno", None):  # A disk may come back; a bad slide stays bad.
             clear(stream.folder)
         raise
+    folder, filled = stream.folder, filled_in(entries)
+    digest = seal(output, folder / IMAGE, folder / TILES, log_in(folder, output.format), filled)
     done_already(output)  # Something may have been put there meanwhile.
-    _publish(stream.folder, output)
+    _publish(folder, output)
+    remember(output.format.files_of(output.path), digest)
     dark = entries[-1].dark and output.slide.needs_brightfield
     return replace(
         result,
         status="done",
         stops=dict(sum((Counter(entry.stops) for entry in entries), Counter())),
-        filled=tuple(sorted({Region(*region) for entry in entries for region in entry.filled})),
+        filled=filled,
         notices=(*output.notices, NOT_BRIGHTFIELD) if dark else output.notices,
         stages=dict(stream.seconds),
     )

@@ -67,17 +67,32 @@ def check_plane(lengths: Mapping[str, int]) -> None:
         raise Refusal(f"holds {' and '.join(sorted(found, reverse=True))}{channels}; {SUPPORTED}")
 
 
-def rgb_order(channels: Sequence[Channel]) -> list[int] | None:
-    """Which channels are red, green and blue, if the file declares them so."""
+def focal_planes(lengths: Mapping[str, int]) -> int:
+    """How many there are. Refuses what `check_plane` does, but for those."""
+    if any(length > 1 for axis, length in lengths.items() if axis != "Z"):
+        check_plane(lengths)
+    return lengths.get("Z", 1)
+
+
+class RgbOrder(NamedTuple):
+    channels: list[int]
+    assumed: bool = False
+    """Whether the file leaves it open. Then the pixels must show that they are brightfield."""
+
+
+def rgb_order(channels: Sequence[Channel], is_8_bit: bool) -> RgbOrder | None:
+    """Which of three channels are red, green and blue, unless they are fluorescence."""
     names = [channel.name.strip().lower() for channel in channels]
     for wanted in (["red", "green", "blue"], ["r", "g", "b"]):
         if sorted(names) == sorted(wanted):
-            return [names.index(name) for name in wanted]
+            return RgbOrder([names.index(name) for name in wanted])
     # Fluorescence is often displayed in the same three colours, but then its channels name their dyes.
     colours = [channel.colour.upper() for channel in channels]
-    if colours == ["FF0000", "00FF00", "0000FF"] and all(map(_NO_DYE.fullmatch, names)):
-        return [0, 1, 2]
-    return None
+    if not all(map(_NO_DYE.fullmatch, names)):
+        return None
+    if colours == ["FF0000", "00FF00", "0000FF"]:
+        return RgbOrder([0, 1, 2])
+    return RgbOrder([0, 1, 2], assumed=True) if is_8_bit and set(colours) <= {"", "FFFFFF"} else None
 
 
 def is_side_picture(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Assembles regions from source chunks that are decoded one at a time."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from wsisr.caching import Cache
 from wsisr.errors import WsisrError
 from wsisr.geometry import Region
 from wsisr.records import Pixels
+from wsisr.slides.base import Slide
 from wsisr.slides.failures import corrupt_tile, slide_error
 from wsisr.slides.levels import Level
 from wsisr.slides.regions import Read
@@ -48,3 +50,17 @@ class Grid:
                 raise slide_error(self._path, error) from error
             raise corrupt_tile(self._path, chunk, error) from error
         return pixels
+
+
+class GridSlide(Slide):
+    """A slide with a `Grid` for each level."""
+
+    def use(self, grids: Sequence[Grid]) -> None:
+        self._grids, self.levels = grids, [grid.level for grid in grids]
+
+    def _read(self, region: Region, level: int) -> Pixels:
+        return self._grids[level].read(region)
+
+    def close(self) -> None:
+        for grid in self._grids:
+            grid.clear()

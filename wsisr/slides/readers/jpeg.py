@@ -45,7 +45,9 @@ def frame(data: bytes, *, tagged_rgb: bool = False) -> Frame:
                 is_rgb = True
             subsampled = len(set(body[7::3])) > 1
             if is_rgb is None:
-                is_rgb = tagged_rgb and not subsampled
+                # Aperio's RGB tiles number their components from 0, and share one table.
+                is_aperios = body[6::3] == b"\0\1\2" and len(set(body[8::3])) == 1
+                is_rgb = (tagged_rgb or is_aperios) and not subsampled
             coding: Coding = "rgb" if is_rgb else "subsampled" if subsampled else "ycbcr"
             return Frame(Size(width, height), components, coding, marker == _LOSSLESS_FRAME)
     raise Refusal("no JPEG header")

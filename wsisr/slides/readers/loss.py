@@ -52,6 +52,14 @@ def codestream(data: bytes) -> Codestream:
     return Codestream(Size(right - left, bottom - top), coding, data[at + 13] == 1)
 
 
+def check_jpeg_2000(data: bytes, largest: Size) -> None:
+    if (size := codestream(data).size).area > largest.area:
+        raise Refusal(f"its JPEG 2000 header claims {size} pixels")
+    # An unfinished copy can leave zeros, which decode without complaint, where the end marker belongs.
+    if data.endswith(bytes(16)) and not data.rstrip(b"\0").endswith(b"\xff\xd9"):
+        raise Refusal("the JPEG 2000 data is cut short")
+
+
 def _webp(data: bytes) -> Degradation:
     at = 12
     while (chunk := struct.unpack_from("<4sI", data, at))[0] not in (b"VP8 ", b"VP8L"):

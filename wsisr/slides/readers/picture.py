@@ -19,6 +19,7 @@ from wsisr.slides.failures import Refusal, slide_error
 from wsisr.slides.files import FileStamps, fingerprint
 from wsisr.slides.kinds import picture_format
 from wsisr.slides.levels import Level
+from wsisr.slides.probes import depth_of
 from wsisr.slides.readers import checks, jpeg, loss
 from wsisr.slides.readers.icc import rgb_profile
 from wsisr.slides.readers.pixel_format import PixelFormat
@@ -102,7 +103,10 @@ class Picture(Slide):
             raise Refusal(f"the {self._format} data is damaged or cut short") from error
         finally:
             forget_operations()
-        bits, alpha = 8 * samples.itemsize, image.hasalpha()
+        bits, alpha = (
+            8 if samples.itemsize == 1 else depth_of([samples[..., : 3 if image.bands > 2 else 1]]),
+            image.hasalpha(),
+        )
         if image.interpretation == "cmyk":
             return PixelFormat("cmyk").to_rgb(samples)
         return PixelFormat("rgb" if image.bands > 2 else "grey", bits, "straight" if alpha else None).to_rgb(

@@ -1,91 +1,130 @@
 """TIFF, OME-TIFF, and the way to OpenSlide for the vendors' formats that are built on TIFF."""
 
 import hashlib
-from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from openslide import OpenSlide
-from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
+from openslide import OpenSlide, OpenSlideError
+from tifffile import COMPRESSION, TiffFile, TiffPage
 
-from wsisr.geometry import Region, Size
-from wsisr.records import Pixels
+from wsisr.geometry import Size
 from wsisr.slides.base import Slide, SlideInfo
+from wsisr.slides.failures import Refusal
 from wsisr.slides.files import File, FileStamps, fingerprint
 from wsisr.slides.levels import Level
-from wsisr.slides.readers import checks, jpeg, tiff_scans
-from wsisr.slides.readers.grid import Grid
+from wsisr.slides.readers import checks, scans, tiff_scans
+from wsisr.slides.readers.grid import Grid, GridSlide
 from wsisr.slides.readers.icc import rgb_profile
+from wsisr.slides.readers.pixel_format import PixelFormat
 from wsisr.slides.readers.tiff_pixels import TiffPixels, degradation
+from wsisr.slides.readers.tiff_scans import Layout, TiffImage
 from wsisr.slides.readers.vendor import VendorSlide
+from wsisr.slides.upright import TURNS, UprightSlide
 
 
-class TiffSlide(Slide):
-    def __init__(
-        self, path: Path, info: SlideInfo, stamps: FileStamps, file: File, levels: Sequence[TiffPixels]
-    ) -> None:
-        self.path, self.info, self.stamps, self._file = path, info, stamps, file
-        self._grids = [Grid(path, Level(each.size, each.source_chunk), each.decode) for each in levels]
-        self.levels = [grid.level for grid in self._grids]
-
-    def _read(self, region: Region, level: int) -> Pixels:
-        return self._grids[level].read(region)
+class TiffSlide(GridSlide):
+    def __init__(self, path: Path, file: File, layout: Layout, claimed_bits: int | None = None) -> None:
+        """Its `info` is left to the caller."""
+        self.path, self.stamps, self._file = path, FileStamps([path]), file
+        self.full, *reduced = [TiffPixels(file, layout.levels[0])]
+        for pages in layout.levels[1:]:
+            with suppress(Exception):  # Reduced levels only make overviews quicker.
+                reduced.append(TiffPixels(file, pages))
+        self.bits = self.full.depth(claimed_bits)
+        self.planes, self.assumes_rgb = layout.planes, layout.assumes_rgb or self.full.assumes_rgb
+        levels = self.full, *reduced
+        self.use([Grid(path, Level(x.size, x.source_chunk), partial(x.decode, self.bits)) for x in levels])
 
     def close(self) -> None:
         self._file.close()
-        for grid in self._grids:
-            grid.clear()
+        super().close()
 
 
-def open_tiff(path: Path, scan: int | None) -> Slide:
-    stamps = FileStamps([path])
-    is_vendors = OpenSlide.detect_format(path) not in (None, "generic-tiff")
+def open_tiff(path: Path, scan: int | None, plane: int) -> Slide:
+    stamps, vendor = FileStamps([path]), OpenSlide.detect_format(path)
     with ExitStack() as unused, TiffFile(path) as tiff:
         file = unused.enter_context(closing(File(path)))
         tiff_scans.check_complete(tiff)
         page = tiff.pages.first
         checks.check_size(Size(page.imagewidth, page.imagelength))
-        if is_vendors or tiff.is_ndpi:
-            slide = _open_vendors(path, scan, tiff, file)
-            if not (tiff.is_svs and _decodes_as_openslide(page, slide.info)):
-                return slide
-            slide.close()
-            info, levels = slide.info, _levels(file, tiff_scans.TiffImage(tiff.series[0]))
+        if vendor in (None, "generic-tiff") and not tiff.is_ndpi:
+            slide = _plain(path, scan, plane, tiff, file, tiff_scans.images_of(tiff))
         else:
-            info, levels = _describe(path, scan, tiff, file)
-        unused.pop_all()
-    return TiffSlide(path, info, stamps, file, levels)
+            slide = _vendors(path, scan, plane, tiff, file, vendor)
+        if isinstance(slide.as_stored, TiffSlide):
+            unused.pop_all()
+    slide.stamps = stamps
+    return slide
 
 
-def _describe(path: Path, scan: int | None, tiff: TiffFile, file: File) -> tuple[SlideInfo, list[TiffPixels]]:
-    scans = tiff_scans.scans(tiff)
-    index = checks.choose_scan([each.size for each in scans], scan)
-    chosen = scans[index]
-    levels = _levels(file, chosen)
-    full, page = levels[0], chosen.levels()[0][0].aspage()
+def _plain(
+    path: Path, scan: int | None, plane: int, tiff: TiffFile, file: File, images: list[TiffImage]
+) -> Slide:
+    index, chosen_so = scans.choose([each.shape for each in images], scan)
+    chosen = images[index]
+    layout = chosen.layout(plane)
+    slide, page = TiffSlide(path, file, layout, chosen.bits), layout.levels[0][0].aspage()
     mpp, notices = checks.pixel_size(*chosen.claimed_pixel_size())
-    info = SlideInfo(
-        format="OME-TIFF" if tiff.is_ome else "TIFF",
-        size=full.size,
+    slide.info = SlideInfo(
+        format="OME-TIFF" if tiff.is_ome else "Leica" if tiff.is_scn else "TIFF",
+        size=slide.full.size,
         fingerprint=fingerprint([path], index, _tile_lengths(page)),
-        source_chunk=full.source_chunk,
+        source_chunk=slide.full.source_chunk,
         mpp=mpp,
         objective_power=checks.objective_power(chosen.objective),
         degradation=degradation(file, page),
         icc=rgb_profile(page.iccprofile),
-        notices=notices + full.pixel_format.notices + chosen.notices,
+        notices=notices + PixelFormat(bits=slide.bits).notices + chosen.notices + chosen_so,
     )
-    return info, levels
+    orientation = page.tags.valueof("Orientation")
+    return UprightSlide(slide, int(orientation)) if orientation in TURNS else slide
 
 
-def _levels(file: File, scan: tiff_scans.TiffImage) -> list[TiffPixels]:
-    full, *reduced = scan.levels()
-    levels = [TiffPixels(file, full, scan.bits)]
-    for pages in reduced:
-        with suppress(Exception):  # Reduced levels only make overviews quicker.
-            levels.append(TiffPixels(file, pages, scan.bits))
-    return levels
+def _vendors(
+    path: Path, scan: int | None, plane: int, tiff: TiffFile, file: File, vendor: str | None
+) -> Slide:
+    """OpenSlide describes them. It also reads them, but for other focal planes and where that is slower."""
+    is_leica_stack = vendor == "leica" and any("Z" in each.axes for each in tiff.series)
+    try:
+        if is_leica_stack:
+            return _leica(path, scan, plane, tiff, file)
+        slide = _by_openslide(path, scan, tiff, file)
+    except OpenSlideError:
+        if vendor == "leica":
+            return _leica(path, scan, plane, tiff, file)
+        if vendor == "ventana" and path.suffix.lower() == ".bif":
+            return _ventana(path, scan, tiff, file)
+        raise
+    if len(stack := tiff_scans.vendor_stack(tiff)) > 1:
+        layout = Layout([[stack[plane]]], len(stack))
+    elif tiff.is_svs and _decodes_as_openslide(tiff.pages.first, slide.info):
+        layout = TiffImage(tiff.series[0]).layout(0)
+    else:
+        return slide
+    slide.close()
+    direct = TiffSlide(path, file, layout)
+    direct.info = replace(slide.info, source_chunk=direct.full.source_chunk)
+    return direct
+
+
+def _leica(path: Path, scan: int | None, plane: int, tiff: TiffFile, file: File) -> Slide:
+    images = [tiff_scans.stated_in(series) for series in tiff.series]
+    # The picture of the whole glass comes through the weakest objective.
+    scanned = [each for each in images if (each.stated_mpp[0] or 0) <= scans.COARSEST_SCAN_MPP]
+    if not scanned:
+        raise Refusal("holds only a picture of the whole slide, and no scan")
+    return _plain(path, scan, plane, tiff, file, scanned)
+
+
+def _ventana(path: Path, scan: int | None, tiff: TiffFile, file: File) -> Slide:
+    from wsisr.slides.readers.ventana import VentanaSlide
+
+    checks.check_plane({"Z": tiff.series[0].keyframe.imagedepth})
+    stored = _plain(path, scan, 0, tiff, file, [tiff_scans.stated_in(tiff.series[0])])
+    return VentanaSlide(path, stored.as_stored.info)
 
 
 def _tile_lengths(page: TiffPage) -> str:
@@ -93,21 +132,18 @@ def _tile_lengths(page: TiffPage) -> str:
     return hashlib.sha256(np.array(page.databytecounts, "<u8").tobytes()).hexdigest()
 
 
-def _open_vendors(path: Path, scan: int | None, tiff: TiffFile, file: File) -> Slide:
-    tiff_scans.check_vendor_plane(tiff)
+def _by_openslide(path: Path, scan: int | None, tiff: TiffFile, file: File) -> Slide:
     # The scan is not always the first page: Leica and Ventana start with the macro picture.
     page = max((page.aspage() for page in tiff.pages), key=lambda page: page.size)
-    # NDPI is one long JPEG, whose header tifffile keeps apart from the pieces.
-    loss = jpeg.degradation(page.jpegheader) if page.jpegheader else degradation(file, page)
     # Version 1 of the fingerprint has the scan's index in it for these files, as for a plain TIFF.
     index = [0] if tiff.is_ome or not (tiff.is_ndpi or tiff.pages.first.is_tiled) else []
-    return VendorSlide(path, scan, [path], loss, *index, _tile_lengths(page))
+    return VendorSlide(path, scan, [path], degradation(file, page), *index, _tile_lengths(page))
 
 
 def _decodes_as_openslide(page: TiffPage, info: SlideInfo) -> bool:
     """The kinds of Aperio file for which the tests compare both readers pixel for pixel."""
     if info.size != (page.imagewidth, page.imagelength) or (page.shaped[-1], page.bitspersample) != (3, 8):
         return False
-    if page.compression == COMPRESSION.JPEG:  # OpenSlide believes the tag, whatever the stream says.
-        return (page.photometric == PHOTOMETRIC.RGB) == (info.degradation.coding == "rgb")
+    if page.compression == COMPRESSION.JPEG:  # Where the tag contradicts the stream, OpenSlide is wrong.
+        return True
     return page.compression == COMPRESSION.APERIO_JP2000_RGB and info.degradation.coding != "subsampled"

@@ -9,6 +9,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, 
 
 from wsisr.geometry import Region, Size
 from wsisr.records import Degradation, Pixels
+from wsisr.slides import probes
 from wsisr.slides.failures import Refusal
 from wsisr.slides.files import File
 from wsisr.slides.readers import checks, jpeg, loss
@@ -32,22 +33,28 @@ _RAW_CHUNK = Size(2048, 128)
 
 def degradation(file: File, page: TiffPage) -> Degradation:
     """Judged from the first tiles that are not empty."""
+    if page.jpegheader:  # NDPI is one long JPEG, whose header tifffile keeps apart from the pieces.
+        return jpeg.degradation(page.jpegheader)
     tagged_rgb = page.photometric == PHOTOMETRIC.RGB
     if page.compression in TIFF.IMAGE_COMPRESSIONS:
         spans = (span for span in zip(page.dataoffsets, page.databytecounts, strict=False) if all(span))
         for _, (offset, count) in zip(range(8), spans, strict=False):
             data = file.read(offset, min(count, loss.HEADER_BYTES))
             if found := loss.degradation(data, page.jpegtables, tagged_rgb=tagged_rgb):
-                # Aperio converts to YCbCr itself, so the JPEG 2000 stream does not know of it.
-                converted = page.is_svs and page.compression == COMPRESSION.APERIO_JP2000_YCBC
-                return replace(found, coding="ycbcr") if converted and found.coding == "rgb" else found
+                is_converted = _is_aperios_ycbcr(page) and found.coding == "rgb"
+                return replace(found, coding="ycbcr") if is_converted else found
     return Degradation()
+
+
+def _is_aperios_ycbcr(page: TiffPage) -> bool:
+    """Aperio converts to YCbCr itself, so neither the tag nor the JPEG 2000 stream knows of it."""
+    return page.is_svs and page.compression == COMPRESSION.APERIO_JP2000_YCBC
 
 
 class TiffPixels:
     """One resolution of an image: a single page, or one page each for red, green and blue."""
 
-    def __init__(self, file: File, pages: Sequence[TiffPage | TiffFrame], bits: int | None = None) -> None:
+    def __init__(self, file: File, pages: Sequence[TiffPage | TiffFrame]) -> None:
         page = pages[0].keyframe
         assert page is not None
         self._file, self._page = file, page
@@ -75,21 +82,38 @@ class TiffPixels:
         self._across = -(-self.size.width // self._piece.width)
         count = self._across * -(-self.size.height // self._piece.height)
         self._planes = [plane for each in pages for plane in _spans(each, separate, count, file.size)]
-        self.pixel_format = self._described(len(pages), bits)
+        self.assumes_rgb = (
+            page.photometric == PHOTOMETRIC.MINISBLACK and page.shaped[0] * page.shaped[-1] == 3
+        )
+        self.assumes_rgb &= page.bitspersample == 8 and not any(page.extrasamples)
+        self.pixel_format = self._described(len(pages))
         self._decompress = page.decode
 
-    def decode(self, chunk: Region) -> Pixels:
+    def depth(self, claimed: int | None) -> int:
+        """The bits that its samples really use."""
+        colours = COLOUR_SAMPLES[self.pixel_format.model]
+        if self._page.bitspersample != 16 or self.pixel_format.model not in ("rgb", "grey"):
+            return self._page.bitspersample
+        pieces = probes.samples(self.size, self.source_chunk, self._samples)
+        return probes.depth_of((piece[..., :colours] for piece in pieces), claimed)
+
+    def decode(self, bits: int, chunk: Region) -> Pixels:
+        if (samples := self._samples(chunk)) is None:
+            return np.broadcast_to(np.uint8(WHITE), (chunk.height, chunk.width, 3))
+        return replace(self.pixel_format, bits=bits).to_rgb(samples)
+
+    def _samples(self, chunk: Region) -> np.ndarray | None:
         read = self._piece_of if self.source_chunk == self._piece else self._rows_of
         planes = [read(spans, chunk) for spans in self._planes]
         present = [plane for plane in planes if plane is not None]
         if not present:
-            return np.broadcast_to(np.uint8(WHITE), (chunk.height, chunk.width, 3))
+            return None
         if len(present) < len(planes):
             raise Refusal("one of its colour planes is missing")
         samples = present[0] if len(present) == 1 else np.concatenate(present, axis=2)
         if samples.shape[2] != len(planes) * self._interleaved:
             raise Refusal(f"it has {samples.shape[2]} samples a pixel")
-        return self.pixel_format.to_rgb(samples)
+        return samples
 
     def _piece_of(self, spans: np.ndarray, chunk: Region) -> np.ndarray | None:
         page = self._page
@@ -100,11 +124,11 @@ class TiffPixels:
         data = self._file.read(offset, count)
         # Some writers pad a last or only strip to a whole number of blocks.
         largest = Size(self._piece.width + 15, self._piece.height + 15)
-        if page.compression in _JPEG:
+        if page.compression in _JPEG and not page.jpegheader:
             return jpeg.decode(data, page.jpegtables, largest, tagged_rgb=page.photometric == PHOTOMETRIC.RGB)
         if page.compression in _JPEG_2000:
-            _check_jpeg_2000(data, largest)
-        samples = self._decompress(data, index)[0]
+            loss.check_jpeg_2000(data, largest)
+        samples = self._decompress(data, index, jpegheader=page.jpegheader)[0]
         return None if samples is None else samples[0]
 
     def _rows_of(self, spans: np.ndarray, chunk: Region) -> np.ndarray:
@@ -118,16 +142,16 @@ class TiffPixels:
             rows.append(self._file.read(offset + start, length) if count else b"\xff" * length)
         return np.frombuffer(b"".join(rows), self._stored).reshape(chunk.height, chunk.width, -1)
 
-    def _described(self, pages: int, bits: int | None) -> PixelFormat:
+    def _described(self, pages: int) -> PixelFormat:
         page = self._page
-        found = PixelFormat(bits=bits if bits and 8 <= bits < page.bitspersample else page.bitspersample)
-        if pages > 1:
+        found = PixelFormat(bits=page.bitspersample)
+        if pages > 1 or self.assumes_rgb:
             return found
         if (model := _MODELS.get(page.photometric)) is None:
             name = getattr(page.photometric, "name", page.photometric)
             raise Refusal(f"its colour space ({name}) is not supported; {checks.SUPPORTED}")
-        if model == "ycbcr" and self._decodes_to_rgb():
-            model = "rgb"
+        if model == "ycbcr" or _is_aperios_ycbcr(page):
+            model = "rgb" if self._decodes_to_rgb() else "ycbcr"
         alpha = _ALPHAS.get(page.extrasamples[0]) if page.extrasamples else None
         spare = page.samplesperpixel - COLOUR_SAMPLES[model]
         if spare < 0:
@@ -144,21 +168,14 @@ class TiffPixels:
         """Whether a page that is tagged YCbCr comes out of its codec as RGB."""
         page = self._page
         if len(self._planes) > 1:
-            return page.parent.is_ome  # Bio-Formats tags planes of red, green and blue as YCbCr.
+            # Bio-Formats tags planes of red, green and blue as YCbCr, and each plane's stream is only grey.
+            return page.parent.is_ome or "Bio-Formats" in page.parent.pages.first.software
         if page.compression in _JPEG_2000:
             offset, count = max(self._planes[0].tolist(), key=lambda span: span[1])
             return not count or loss.codestream(self._file.read(offset, count)).coding != "rgb"
         if page.compression not in TIFF.IMAGE_COMPRESSIONS and math.prod(page.subsampling or (1,)) > 1:
             raise Refusal("subsampled YCbCr is supported only with JPEG compression")
         return page.compression in TIFF.IMAGE_COMPRESSIONS
-
-
-def _check_jpeg_2000(data: bytes, largest: Size) -> None:
-    if (size := loss.codestream(data).size).area > largest.area:
-        raise Refusal(f"its JPEG 2000 header claims {size} pixels")
-    # An unfinished copy can leave zeros, which decode without complaint, where the end marker belongs.
-    if data.endswith(bytes(16)) and not data.rstrip(b"\0").endswith(b"\xff\xd9"):
-        raise Refusal("the JPEG 2000 data is cut short")
 
 
 def _spans(page: TiffPage | TiffFrame, planes: int, count: int, file_size: int) -> np.ndarray:

@@ -1,16 +1,19 @@
 """Which of a TIFF's images are scans, and what its tags and OME-XML say about them."""
 
 import math
-import re
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import NamedTuple
 from xml.etree import ElementTree
 
-from tifffile import RESUNIT, TiffFile, TiffFrame, TiffPage, TiffPageSeries
+import numpy as np
+from tifffile import PHOTOMETRIC, RESUNIT, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from wsisr.geometry import Size
 from wsisr.slides.failures import Refusal
-from wsisr.slides.readers import checks
+from wsisr.slides.readers import checks, scans, vendor_text
 
 _UNITS: dict[int, str] = {
     RESUNIT.INCH: "in",
@@ -18,8 +21,14 @@ _UNITS: dict[int, str] = {
     RESUNIT.MILLIMETER: "mm",
     RESUNIT.MICROMETER: "um",
 }
-_NDPI_FOCUS, _NDPI_LENS = 65424, 65421
-_LEICA_FOCUS = re.compile(r'<dimension [^>]*\bz="(\d+)"')
+_NDPI_FOCUS = 65424
+
+
+class Layout(NamedTuple):
+    levels: list[list[TiffPage | TiffFrame]]
+    """The pages of each resolution, largest first."""
+    planes: int = 1
+    assumes_rgb: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,7 +39,9 @@ class TiffImage:
     page: int | None = None
     """Its place in a series that is only a run of colour pages of one size."""
     objective: str | None = None
-    """The magnification that OME-XML claims."""
+    """The magnification that the file's text claims."""
+    stated_mpp: tuple[float | None, float | None] = (None, None)
+    """As a vendor's text has it."""
 
     @property
     def size(self) -> Size:
@@ -48,15 +59,25 @@ class TiffImage:
             return ()
         return (f"smaller pages of the same proportions ({unmarked}) were taken for pyramid levels",)
 
-    def levels(self) -> list[list[TiffPage | TiffFrame]]:
-        """The pages of each resolution, largest first. Refuses stacks and undeclared channels."""
+    @property
+    def shape(self) -> scans.Shape:
+        mpp, _ = checks.pixel_size(*self.claimed_pixel_size())
+        return scans.Shape(self.size, mpp, self.series.keyframe.is_tiled, len(self.series.levels) > 1)
+
+    def layout(self, plane: int) -> Layout:
+        """Of one focal plane. Refuses other stacks, and fluorescence."""
+        lengths, rgb = self._lengths() if self.page is None else {}, None
+        if lengths.get("C") == 3 and self.series.keyframe.samplesperpixel == 1:
+            rgb = checks.rgb_order(self._channels(), self.series.dtype == np.uint8)
+        elif self.series.keyframe.photometric == PHOTOMETRIC.MINISBLACK and self._names_dyes():
+            checks.check_plane({"C": self.series.keyframe.samplesperpixel})
+        planes = checks.focal_planes(lengths | {"C": 1} if rgb else lengths)
         order = [self.page or 0]
-        if self.page is None:
-            lengths = _lengths(self.series)
-            channels = [_channel(element) for element in self.ome.findall("{*}Channel")]
-            if lengths.get("C") == 3 and "S" not in self.series.axes and (rgb := checks.rgb_order(channels)):
-                order, lengths["C"] = rgb, 1
-            checks.check_plane(lengths)
+        if lengths:
+            places = (
+                [{"C": c, "Z": plane}[axis] for axis in lengths] for c in (rgb.channels if rgb else [0])
+            )
+            order = [int(np.ravel_multi_index(place, tuple(lengths.values()))) for place in places]
         levels = []
         for level in self.series.levels:
             pages = [page for i in order if i < len(level) and (page := level[i]) is not None]
@@ -64,9 +85,9 @@ class TiffImage:
                 levels.append(pages)
             elif not levels:
                 raise Refusal("some of its pixel data is missing, or is in other files")
-        return levels
+        return Layout(levels, planes, bool(rgb and rgb.assumed))
 
-    def claimed_pixel_size(self) -> list[float | None]:
+    def claimed_pixel_size(self) -> Sequence[float | None]:
         ome, page = self.ome, self.series.keyframe
         if ome.get("PhysicalSizeX"):
             names = ("PhysicalSizeX", "PhysicalSizeY")
@@ -74,30 +95,72 @@ class TiffImage:
         unit = _UNITS.get(page.resolutionunit) or (page.parent.imagej_metadata or {}).get("unit")
         fractions = [page.tags.valueof(name, (0, 0)) for name in ("XResolution", "YResolution")]
         if unit == "in" and fractions[0][0] == fractions[0][1]:  # What writers put for "unknown".
-            return [None, None]
-        return [checks.micrometres(length / dots, unit) if dots else None for dots, length, *_ in fractions]
+            return self.stated_mpp
+        tagged = [checks.micrometres(length / dots, unit) if dots else None for dots, length, *_ in fractions]
+        return self.stated_mpp if self.stated_mpp[0] and not checks.pixel_size(*tagged)[0] else tagged
+
+    def _lengths(self) -> dict[str, int]:
+        """The slowest axis first. Where tifffile could not follow the OME-XML, that still names the axes."""
+        lengths = _lengths(self.series)
+        if set(lengths) != {"I"} or not self.ome.attrib:
+            return lengths
+        stated = {
+            axis: int(self.ome.get(f"Size{axis}", 1)) for axis in self.ome.get("DimensionOrder", "")[:1:-1]
+        }
+        stated["C"] = stated.get("C", 1) // self.series.keyframe.samplesperpixel
+        return (
+            {a: n for a, n in stated.items() if n > 1}
+            if math.prod(stated.values()) == lengths["I"]
+            else lengths
+        )
+
+    def _names_dyes(self) -> bool:
+        return not checks.rgb_order(self._channels(), is_8_bit=True)
+
+    def _channels(self) -> list[checks.Channel]:
+        if self.ome.attrib:
+            return [_channel(element) for element in self.ome.findall("{*}Channel")]
+        imagej = (self.series.parent and self.series.parent.imagej_metadata) or {}
+        colours = [bytes(table[:, -1]).hex() for table in imagej.get("LUTs", ())]
+        names = [name or "" for name in imagej.get("Labels", ())[:3]]
+        return [checks.Channel(*each) for each in zip_longest(names, colours, fillvalue="")]
 
 
-def scans(tiff: TiffFile) -> list[TiffImage]:
+def images_of(tiff: TiffFile) -> list[TiffImage]:
+    """All but those that the file calls labels, levels and the like."""
     described = _ome_images(tiff)
     found, aside = [], []
     for index, series in enumerate(tiff.series):
         if series.keyframe.parent is not tiff:  # Another file of a multi-file set holds it.
             continue
-        lengths = _lengths(series)
-        if series.kind == "ome" and len(described) == len(tiff.series):
-            here = [TiffImage(series, described[index][0], objective=described[index][1])]
+        image, lengths = TiffImage(series), _lengths(series)
+        # tifffile gives up on OME-XML that names another file or no pages, and then only the size tells.
+        in_order = series.kind == "ome" and len(described) == len(tiff.series)
+        fitting = [
+            each
+            for each in described
+            if (each.pixels.get("SizeX"), each.pixels.get("SizeY")) == tuple(map(str, image.size))
+        ]
+        own = described[index] if in_order else fitting[0] if len(fitting) == 1 else None
+        if own:
+            here = [TiffImage(series, own.pixels, objective=own.objective)]
         elif lengths and set(lengths) <= {"I", "Q"} and series.keyframe.samplesperpixel >= 3:
             here = [TiffImage(series, page=i) for i in range(math.prod(lengths.values()))]
         else:
-            here = [TiffImage(series)]
-        if _is_aside(series, first=index == 0):
+            here = [stated_in(series)]
+        if _is_aside(series, first=index == 0) or (own and checks.is_side_picture(own.name)):
             aside += here
         else:
             found += here
     if not found and not aside:
         raise Refusal("holds no image")
     return found or aside
+
+
+def stated_in(series: TiffPageSeries) -> TiffImage:
+    """With the pixel size and objective of the vendor's text, where the tags have none."""
+    mpp, objective = vendor_text.claims(series)
+    return TiffImage(series, objective=objective, stated_mpp=mpp)
 
 
 def check_complete(tiff: TiffFile) -> None:
@@ -111,17 +174,20 @@ def check_complete(tiff: TiffFile) -> None:
         raise Refusal("the file is cut short: a TIFF directory lies past its end")
 
 
-def check_vendor_plane(tiff: TiffFile) -> None:
-    """OpenSlide would show one focal plane or channel of these and drop the rest."""
+def vendor_stack(tiff: TiffFile) -> list[TiffPage]:
+    """An Aperio or Hamamatsu file's pages of full resolution, one for each focal plane."""
+    first = tiff.pages.first
+    if tiff.is_svs:
+        checks.check_plane({"Z": first.imagedepth})
+    pages = (
+        [page.aspage() for page in tiff.pages if page.shape == first.shape]
+        if tiff.is_svs or tiff.is_ndpi
+        else []
+    )
     if tiff.is_ndpi:
-        tags = [page.aspage().tags for page in tiff.pages]
-        checks.check_plane({"Z": len({t.valueof(_NDPI_FOCUS) for t in tags if t.valueof(_NDPI_LENS, 0) > 0})})
-    elif tiff.is_scn:
-        checks.check_plane({"Z": len(set(_LEICA_FOCUS.findall(tiff.pages.first.description)))})
-    elif tiff.is_svs:
-        first = tiff.pages.first
-        alike = sum(page.shape == first.shape and page.aspage().is_tiled for page in tiff.pages)
-        checks.check_plane({"Z": max(first.imagedepth, alike)})
+        by_focus = {page.tags.valueof(_NDPI_FOCUS, 0): page for page in pages}
+        return [by_focus[focus] for focus in sorted(by_focus)]
+    return [page for page in pages if page.is_tiled]
 
 
 def _lengths(series: TiffPageSeries) -> dict[str, int]:
@@ -144,8 +210,13 @@ def _is_aside(series: TiffPageSeries, *, first: bool) -> bool:
     return page.is_reduced or page.is_mask or any(map(checks.is_side_picture, page.description.split()[:8]))
 
 
-def _ome_images(tiff: TiffFile) -> list[tuple[ElementTree.Element, str | None]]:
-    """Each one's Pixels element, and the magnification of its objective."""
+class _OmeImage(NamedTuple):
+    pixels: ElementTree.Element
+    objective: str | None
+    name: str
+
+
+def _ome_images(tiff: TiffFile) -> list[_OmeImage]:
     try:
         root = ElementTree.fromstring(tiff.ome_metadata or "<none/>")
     except ElementTree.ParseError as error:
@@ -154,10 +225,14 @@ def _ome_images(tiff: TiffFile) -> list[tuple[ElementTree.Element, str | None]]:
     images = []
     for image in root.iterfind("{*}Image"):
         power = next((powers.get(used.get("ID")) for used in image.iterfind("{*}ObjectiveSettings")), None)
-        images += [(pixels, power) for pixels in image.iterfind("{*}Pixels")]
+        images += [_OmeImage(pixels, power, image.get("Name", "")) for pixels in image.iterfind("{*}Pixels")]
     return images
 
 
 def _channel(element: ElementTree.Element) -> checks.Channel:
     rgba = int(element.get("Color", -1)) & 0xFFFFFFFF
-    return checks.Channel(element.get("Fluor") or element.get("Name", ""), f"{rgba >> 8:06X}")
+    glows = any(element.get(f"{way}Wavelength") for way in ("Emission", "Excitation"))
+    glows |= any("fluor" in element.get(key, "").lower() for key in ("ContrastMethod", "IlluminationType"))
+    return checks.Channel(
+        element.get("Fluor") or element.get("Name") or "fluorescence" * glows, f"{rgba >> 8:06X}"
+    )

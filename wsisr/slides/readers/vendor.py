@@ -118,7 +118,7 @@ class VendorSlide(Slide):
         return self._pixel_format.to_rgb(np.asarray(image))
 
 
-def open_vendor(path: Path, scan: int | None) -> Slide:
+def open_vendor(path: Path, scan: int | None, plane: int) -> Slide:
     """The formats that are neither TIFF nor DICOM."""
     others, ending = kinds.companions(path), path.suffix.lower()
     if ending == ".ndpis":
@@ -128,7 +128,14 @@ def open_vendor(path: Path, scan: int | None) -> Slide:
         raise Refusal("its MIRAX data folder, which has the same name without the ending, is missing")
     if ending in kinds.INDEX_ENDINGS:
         checks.check_plane({"Z": kinds.focal_planes(path)})
-    return VendorSlide(path, scan, [path, *others], _first_jpeg(others))
+    try:
+        return VendorSlide(path, scan, [path, *others], _first_jpeg(others))
+    except OpenSlideError:
+        if OpenSlide.detect_format(path) != "zeiss":
+            raise
+    from wsisr.slides.readers.czi import CziSlide
+
+    return CziSlide(path, scan, plane)
 
 
 def _first_jpeg(files: Sequence[Path]) -> Degradation:

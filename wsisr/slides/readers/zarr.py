@@ -10,12 +10,14 @@ from typing import Any, get_args
 from wsisr import omezarr
 from wsisr.geometry import Region
 from wsisr.records import Coding, Degradation, Pixels
-from wsisr.slides.base import Slide, SlideInfo
+from wsisr.slides import probes
+from wsisr.slides.base import Identity, SlideInfo
+from wsisr.slides.digests import Listing, digest_of
 from wsisr.slides.failures import Refusal
 from wsisr.slides.files import FileStamps, fingerprint
 from wsisr.slides.levels import Level
-from wsisr.slides.readers import checks
-from wsisr.slides.readers.grid import Grid
+from wsisr.slides.readers import checks, scans
+from wsisr.slides.readers.grid import Grid, GridSlide
 from wsisr.slides.readers.icc import rgb_profile
 from wsisr.slides.readers.pixel_format import PixelFormat, check_type
 from wsisr.slides.readers.zarr_array import ZarrArray
@@ -39,15 +41,19 @@ class _Image:
     def array(self, path: Path) -> ZarrArray:
         return ZarrArray(path, self._letters)
 
-    def channels(self) -> list[int]:
-        """Those to read. Refuses stacks and undeclared channels."""
+    def layout(self) -> tuple[checks.RgbOrder, int]:
+        """The channels to read, and the number of focal planes. Refuses other stacks, and fluorescence."""
         lengths = {axis: length for axis, length in self.full.lengths.items() if axis not in "XY"}
         declared = [
             checks.Channel(c.get("label") or "", c.get("color", "").lstrip("#")) for c in self._channels
         ]
-        order = checks.rgb_order(declared) if lengths.get("C") == 3 else None
-        checks.check_plane({**lengths, "C": 1} if order else lengths)
-        return order or [0]
+        order = checks.rgb_order(declared, self.full.dtype == "u1") if lengths.get("C") == 3 else None
+        return order or checks.RgbOrder([0]), checks.focal_planes({**lengths, "C": 1} if order else lengths)
+
+    @property
+    def shape(self) -> scans.Shape:
+        mpp, _ = checks.pixel_size(*map(self.claimed_pixel_size, "XY"))
+        return scans.Shape(self.full.size, mpp, has_levels=len(self.paths) > 1)
 
     def claimed_pixel_size(self, letter: str) -> float | None:
         axis, length = self._letters.index(letter), 1.0
@@ -57,31 +63,32 @@ class _Image:
         return checks.micrometres(length, self._axes[axis].get("unit"))
 
 
-class ZarrSlide(Slide):
-    def __init__(self, path: Path, scan: int | None) -> None:
+class ZarrSlide(GridSlide):
+    def __init__(self, path: Path, scan: int | None, plane: int) -> None:
         self.path = path
         own = omezarr.read_attributes(path) or {}
         if own.get("format", 1) > omezarr.STORE_FORMAT:
             raise Refusal(f"written by a newer wsisr (format {own['format']}); upgrade wsisr to read it")
-        images = list(_images(path, _DEEPEST_IMAGE))
+        images = list(_images(path.absolute(), _DEEPEST_IMAGE))
         if not images:
             raise Refusal("holds no OME-Zarr image: its multiscales metadata is missing")
-        scans = [image for image in images if not checks.is_side_picture(image.name)] or images
-        index = checks.choose_scan([image.full.size for image in scans], scan)
-        image, full = scans[index], scans[index].full
-        channels = image.channels()
+        unnamed = [image for image in images if not checks.is_side_picture(image.name)] or images
+        index, chosen_so = scans.choose([image.shape for image in unnamed], scan)
+        image, full = unnamed[index], unnamed[index].full
+        (channels, self.assumes_rgb), self.planes = image.layout()
         full.check()
         check_type(full.dtype)
         bits = 1 if full.dtype.kind == "b" else 8 * full.dtype.itemsize
+        if bits == 16:
+            bits = probes.depth_of(
+                probes.samples(full.size, full.source_chunk, partial(full.read, plane, channels))
+            )
         pixel_format = PixelFormat("rgb" if len(channels) == 3 else "grey", bits)
         files = [omezarr.attributes_path(image.group), full.metadata, *full.sampled_files()]
         self.stamps = FileStamps(files)
         arrays = [full, *(image.array(level) for level in image.paths[1:] if omezarr.is_node(level))]
-        decode = partial(_decoded, channels, pixel_format, bool(own))
-        self._grids = [
-            Grid(path, Level(each.size, each.source_chunk), partial(decode, each)) for each in arrays
-        ]
-        self.levels = [grid.level for grid in self._grids]
+        decode = partial(_decoded, channels, pixel_format, plane, bool(own))
+        self.use([Grid(path, Level(each.size, each.source_chunk), partial(decode, each)) for each in arrays])
         mpp, notices = checks.pixel_size(*map(image.claimed_pixel_size, "XY"))
         self.info = SlideInfo(
             format="OME-Zarr",
@@ -90,26 +97,37 @@ class ZarrSlide(Slide):
             source_chunk=full.source_chunk,
             mpp=mpp,
             icc=rgb_profile(base64.b64decode(own.get("icc") or "")),
-            notices=notices + pixel_format.notices,
+            notices=notices + chosen_so + pixel_format.notices,
         )
-        if own.get("kind") == "store":
+        self._root, self._image, self._own_fingerprint = path.absolute(), image, self.info.fingerprint
+        self._store = own if own.get("kind") == "store" else None
+        if self._store:
             self.info = _as_its_source(self.info, own)
 
-    def _read(self, region: Region, level: int) -> Pixels:
-        return self._grids[level].read(region)
+    def files(self) -> Listing:
+        if self._store:
+            return omezarr.array_files(self._root, omezarr.level_folders(self._root))
+        group = self._image.group
+        return omezarr.array_files(group, self._image.paths[:1]) | {"": omezarr.attributes_path(group)}
 
-    def close(self) -> None:
-        for grid in self._grids:
-            grid.clear()
+    def _identify(self) -> Identity:
+        """A store stands for its source for as long as its chunks are those that wsisr wrote."""
+        if not self._store:
+            return super()._identify()
+        if "seal" not in self._store:
+            return Identity(self.info.fingerprint, None)
+        if (digest := digest_of(self.files())) == self._store["seal"]:
+            return Identity(self.info.fingerprint, self._store.get("digest"))
+        return Identity(self._own_fingerprint, digest)
 
 
 def _decoded(
-    channels: list[int], pixel_format: PixelFormat, own: bool, array: ZarrArray, chunk: Region
+    channels: list[int], pixel_format: PixelFormat, plane: int, own: bool, array: ZarrArray, chunk: Region
 ) -> Pixels:
     # wsisr writes every chunk, so one that is missing is damage and not background.
-    if own and not array.file_at(chunk.x, chunk.y).is_file():
+    if own and array.has_own_codecs and not array.file_at(chunk.x, chunk.y).is_file():
         raise Refusal("its chunk is missing")
-    return pixel_format.to_rgb(array.read(chunk, channels))
+    return pixel_format.to_rgb(array.read(plane, channels, chunk))
 
 
 def _as_its_source(info: SlideInfo, store: dict[str, Any]) -> SlideInfo:
@@ -121,6 +139,8 @@ def _as_its_source(info: SlideInfo, store: dict[str, Any]) -> SlideInfo:
         fingerprint=str(store["fingerprint"]),
         degradation=Degradation(quality=float(store["quality"]), coding=store["coding"]),
         offset=(int(x), int(y)),
+        plane=store.get("plane"),
+        orientation=store.get("orientation"),
         objective_power=checks.objective_power(store.get("objective_power")),
     )
 

@@ -27,6 +27,12 @@ class ZarrArray:
         self.size, self.source_chunk = self._plane(array.shape), self._plane(array.chunks)
         self._in_file = self._plane(array.shards or array.chunks)
 
+    @property
+    def has_own_codecs(self) -> bool:
+        """Those of wsisr. A program that writes an array afresh leaves out the chunks that are blank."""
+        codecs = [type(each).__name__ for each in self._array.compressors]
+        return codecs in (["ZstdCodec"], ["Zstd"]) and not self._array.shards
+
     def check(self) -> None:
         checks.check_size(self.size)
         planes = math.prod(self._array.chunks) // max(1, self.source_chunk.area)
@@ -50,10 +56,12 @@ class ZarrArray:
             tuple(place.get(a, 0) for a in self._axes)
         )
 
-    def read(self, region: Region, channels: Sequence[int]) -> np.ndarray:
+    def read(self, plane: int, channels: Sequence[int], region: Region) -> np.ndarray:
         """Height × width × channels."""
         spans = {"X": slice(region.x, region.right), "Y": slice(region.y, region.bottom), "C": slice(None)}
-        samples = np.asarray(self._array[tuple(spans.get(axis, 0) for axis in self._axes)])
+        samples = np.asarray(
+            self._array[tuple(spans.get(axis, plane * (axis == "Z")) for axis in self._axes)]
+        )
         kept = [axis for axis in self._axes if axis in spans]
         if "C" not in kept:
             samples, kept = samples[None], ["C", *kept]

@@ -1,7 +1,7 @@
 """What an output format offers. Naming, skipping, discovery, resuming and publishing all ask it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from wsisr.geometry import Size
 from wsisr.records import Pixels, PixelSize
 from wsisr.slides import SlideInfo
+from wsisr.slides.digests import Listing
 from wsisr.slides.pyramid import level_sizes
 from wsisr.writing import action_log
 from wsisr.writing.options import WriteOptions
@@ -68,6 +69,8 @@ class OutputFormat(ABC):
     """In lower case. Outputs that wsisr names get the first."""
     is_folder = False
     """Whether an output is a folder, with its log inside."""
+    header_bytes = 0
+    """Before the first chunk, in a format of one file."""
 
     @abstractmethod
     def storage(self, info: SlideInfo, options: WriteOptions) -> Storage: ...
@@ -83,15 +86,31 @@ class OutputFormat(ABC):
     def metadata(self, path: Path) -> dict[str, Any] | None:
         """That of the `ImageSpec` which a finished image was written to. None for any other path at all."""
 
+    def add_metadata(self, path: Path, more: dict[str, Any]) -> None:
+        """To a finished image, durably. Only the format of stores needs this."""
+        return
+
     def wrote(self, path: Path) -> bool:
         """Whether wsisr wrote this in this format. Discovery asks, so no native decoder may run."""
         return self.metadata(path) is not None
 
-    def holds(self, path: Path, committed: Sequence[ChunkEntry]) -> bool:
-        """Whether an unfinished image still has what was committed to it."""
-        return path.exists() and (
-            self.is_folder or path.stat().st_size >= sum(each.length for each in committed)
-        )
+    def chunks_in(self, path: Path, committed: Iterable[ChunkEntry]) -> Iterator[bytes]:
+        """Reads back what was added to an unfinished image."""
+        with path.open("rb") as file:
+            file.seek(self.header_bytes)
+            yield from (file.read(entry.length) for entry in committed)
+
+    def files_of(self, path: Path) -> Listing:
+        """Those that hold an image's pixels."""
+        return {"": path}
+
+    def is_complete(self, path: Path) -> bool:
+        """Whether an image whose metadata can be read has all its chunks."""
+        return True
+
+    def is_wreck(self, path: Path) -> bool:
+        """Whether something with no readable metadata could be what is left of an image in this format."""
+        return False
 
     def holds_only_ours(self, folder: Path) -> bool:
         """Whether replacing a folder would lose nothing that wsisr did not write."""

@@ -1,22 +1,25 @@
 """OME-Zarr as an output format. Chunks are encoded in the blocks' threads, and go straight to their files."""
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from wsisr import omezarr
+from wsisr.errors import SlideError
 from wsisr.records import Pixels
-from wsisr.slides import SlideInfo
-from wsisr.slides.pyramid import OUTPUT_CHUNK
+from wsisr.slides import SlideInfo, open_slide
+from wsisr.slides.digests import Listing
+from wsisr.slides.pyramid import OUTPUT_CHUNK, level_sizes
 from wsisr.writing import action_log
 from wsisr.writing.formats.base import ChunkEntry, ImageSpec, ImageWriter, OutputFormat, Storage
 from wsisr.writing.options import WriteOptions
 from wsisr.writing.workspace import sync
 
-_OWN_FILES = {*omezarr.METADATA, ".DS_Store", action_log.NAME}
+_OWN_FILES = {*omezarr.METADATA, action_log.NAME}
 
 
 class OmeZarr(OutputFormat):
@@ -41,27 +44,50 @@ class OmeZarr(OutputFormat):
     def metadata(self, path: Path) -> dict[str, Any] | None:
         return omezarr.read_attributes(path) or None
 
+    def add_metadata(self, path: Path, more: dict[str, Any]) -> None:
+        sync(omezarr.add_attributes(path, more))
+
+    def chunks_in(self, path: Path, committed: Iterable[ChunkEntry]) -> Iterator[bytes]:
+        version: omezarr.Version = "0.4" if (path / ".zgroup").exists() else "0.5"
+        return (_chunk_file(path, version, entry).read_bytes() for entry in committed)
+
+    def files_of(self, path: Path) -> Listing:
+        return omezarr.array_files(path, omezarr.level_folders(path))
+
+    def is_complete(self, path: Path) -> bool:
+        with suppress(SlideError), open_slide(path) as image:
+            needed = sum(size.reduced(OUTPUT_CHUNK).area for size in level_sizes(image.info.size))
+            return sum(file.name not in omezarr.METADATA for file in self.files_of(path).values()) == needed
+        return False
+
+    def is_wreck(self, path: Path) -> bool:
+        return path.is_dir() and self.holds_only_ours(path)
+
     def holds_only_ours(self, folder: Path) -> bool:
         """Viewers add labels and annotations to an OME-Zarr."""
-        ours = (entry.name.isdecimal() or entry.name in _OWN_FILES for entry in folder.iterdir())
-        return self.wrote(folder) and all(ours)
+        ours = {*self.files_of(folder).values(), *(folder / name for name in _OWN_FILES)}
+        found = (parent / name for parent, _, names in folder.walk() for name in names if name != ".DS_Store")
+        return (self.wrote(folder) or self.log_of(folder).is_file()) and ours.issuperset(found)
+
+
+def _chunk_file(root: Path, version: omezarr.Version, entry: ChunkEntry) -> Path:
+    return root / f"{entry.level}/{'c/' * (version == '0.5')}0/{entry.row}/{entry.column}"
 
 
 class ZarrWriter(ImageWriter):
     def __init__(self, path: Path, spec: ImageSpec) -> None:
         self._root = path
         self._unsynced: set[Path] = set()
-        version: omezarr.Version = "0.4" if spec.storage.layout == "zarr-0.4" else "0.5"
+        self._version: omezarr.Version = "0.4" if spec.storage.layout == "zarr-0.4" else "0.5"
         attributes = {
             "kind": "output",
             **spec.metadata,
             "icc": spec.icc and base64.b64encode(spec.icc).decode(),
         }
-        self._arrays = omezarr.create_image(path, spec.levels, OUTPUT_CHUNK, spec.mpp, version, attributes)
+        omezarr.create_image(path, spec.levels, OUTPUT_CHUNK, spec.mpp, self._version, attributes)
 
     def add(self, entry: ChunkEntry, data: bytes) -> None:
-        array = self._arrays[entry.level]
-        file = self._root / array.path / array.metadata.encode_chunk_key((0, entry.row, entry.column))
+        file = _chunk_file(self._root, self._version, entry)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(data)
         self._unsynced |= {file, file.parent}

@@ -9,9 +9,10 @@ import numpy as np
 
 from wsisr.records import SIGNATURE, Pixels
 from wsisr.slides import SlideInfo
+from wsisr.slides.kinds import head
 from wsisr.writing.formats.base import ChunkEntry, ImageSpec, OutputFormat, Storage
 from wsisr.writing.formats.ome_tiff.omexml import metadata_of
-from wsisr.writing.formats.ome_tiff.writer import TiffWriter
+from wsisr.writing.formats.ome_tiff.writer import HEADER, MAGIC, TiffWriter
 from wsisr.writing.options import WriteOptions
 
 _JPEG = {"jpeg": ("YCbCr", "420"), "jpeg-rgb": ("RGB", "444")}
@@ -20,6 +21,7 @@ _JPEG = {"jpeg": ("YCbCr", "420"), "jpeg-rgb": ("RGB", "444")}
 class OmeTiff(OutputFormat):
     title = "OME-TIFF"
     endings = (".ome.tiff", ".ome.tif")
+    header_bytes = HEADER.size
 
     def storage(self, info: SlideInfo, options: WriteOptions) -> Storage:
         compression = options.compression
@@ -51,6 +53,10 @@ class OmeTiff(OutputFormat):
 
     def wrote(self, path: Path) -> bool:
         return _text_tag(path, "software").startswith(SIGNATURE)
+
+    def is_wreck(self, path: Path) -> bool:
+        start = head(path, len(MAGIC)) if path.is_file() else None
+        return start in (b"", MAGIC, bytes(len(MAGIC))) and (self.wrote(path) or not _text_tag(path, "shape"))
 
 
 def _text_tag(path: Path, name: str) -> str:

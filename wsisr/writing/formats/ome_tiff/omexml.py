@@ -16,7 +16,9 @@ SOFTWARE = f"{SIGNATURE} {__version__}"
 
 
 def ome_xml(spec: ImageSpec) -> bytes:
-    root = Element("OME", xmlns=SCHEMA, Creator=SOFTWARE, UUID=uuid.uuid4().urn)
+    # The same source and settings give the same bytes, and so the same digest in the log.
+    name = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(spec.metadata))
+    root = Element("OME", xmlns=SCHEMA, Creator=SOFTWARE, UUID=name.urn)
     root.set("xmlns:xsi", "http://www.w3.org/2001/XMLSchema-instance")
     root.set("xsi:schemaLocation", f"{SCHEMA} {SCHEMA}/ome.xsd")
     image = SubElement(root, "Image", ID="Image:0", Name="Super-resolved image")

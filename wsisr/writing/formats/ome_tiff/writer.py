@@ -18,7 +18,8 @@ from wsisr.writing.appender import Appender
 from wsisr.writing.formats.base import ChunkEntry, ImageSpec, ImageWriter
 from wsisr.writing.formats.ome_tiff.omexml import SOFTWARE, ome_xml
 
-HEADER = struct.Struct("<2sHHHQ")
+MAGIC = b"II+\0"
+HEADER = struct.Struct("<4sHHQ")
 ENTRY = struct.Struct("<HHQ8s")
 
 
@@ -73,7 +74,7 @@ class TiffWriter(ImageWriter):
             )  # SubIFDs
         for tags in reversed(reduced if self.spec.storage.layout == "tiff" else []):
             following = self._directory(tags, following)
-        self._file.write_at(0, HEADER.pack(b"II", 43, 8, 0, self._directory(first, following)))
+        self._file.write_at(0, HEADER.pack(MAGIC, 8, 0, self._directory(first, following)))
         self._file.sync()
 
     def _level_tags(self, level: int, offsets: ArrayLike, lengths: ArrayLike) -> list[bytes]:

@@ -1,0 +1,58 @@
+"""Tells a file's scans from its levels, thumbnails, labels and macros, where no name does."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wsisr.geometry import Size
+from wsisr.records import PixelSize
+from wsisr.slides.readers import checks
+
+LARGEST_LABEL = 25_000_000
+"""In pixels."""
+COARSEST_SCAN_MPP = 5.0
+
+
+class Shape(NamedTuple):
+    size: Size
+    mpp: PixelSize | None
+    is_tiled: bool = True
+    has_levels: bool = False
+
+
+class Choice(NamedTuple):
+    place: int
+    """Among all the shapes."""
+    notices: tuple[str, ...]
+
+
+def choose(shapes: Sequence[Shape], scan: int | None) -> Choice:
+    """`scan` counts the scans alone, from 1."""
+    fine = [each for each in shapes if each.mpp and each.mpp.x <= COARSEST_SCAN_MPP]
+    main = max(fine or shapes, key=lambda each: each.size.area)
+    main = main._replace(has_levels=any(_is_level(each, main) for each in shapes) or main.has_levels)
+    scans = [
+        place
+        for place, shape in enumerate(shapes)
+        if not (_is_side_picture(shape, main) or any(_is_level(shape, other) for other in shapes))
+    ]
+    others = len(shapes) - len(scans)
+    notices = (f"its other images ({others}) were taken for levels, labels or overviews",) * bool(others)
+    return Choice(scans[checks.choose_scan([shapes[place].size for place in scans], scan)], notices)
+
+
+def _is_level(shape: Shape, of: Shape) -> bool:
+    """It has the same proportions, and covers the same area if it tells."""
+    factor = max(of.size) / max(shape.size)
+    if factor < 1.9 or any(abs(a - b / factor) > 1.5 for a, b in zip(shape.size, of.size, strict=True)):
+        return False
+    return not shape.mpp or bool(of.mpp and math.isclose(shape.mpp.x, of.mpp.x * factor, rel_tol=0.05))
+
+
+def _is_side_picture(shape: Shape, main: Shape) -> bool:
+    """It lacks what the scanner gave the scan: a microscope's pixel size, tiles or levels."""
+    if shape.mpp:
+        return shape.mpp.x > COARSEST_SCAN_MPP and bool(main.mpp and main.mpp.x <= COARSEST_SCAN_MPP)
+    if shape.size.area > LARGEST_LABEL or shape.size.area >= main.size.area:
+        return False
+    return bool(main.mpp) or main.is_tiled > shape.is_tiled or main.has_levels > shape.has_levels
