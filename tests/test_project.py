@@ -114,7 +114,7 @@ def test_a_new_architecture_and_a_new_format_are_each_one_module_and_one_line(
     (model := site / "toy.safetensors").write_bytes(toy_model().to_bytes())
     folder, there = slide.parent, {"cwd": site, "env": os.environ | {"PYTHONPATH": str(site)}}
     command = ("upscale", folder, "-o", folder / "out", "--model", model, "--format", "toy", "--json")
-    (first,), (second,) = (results(cli(*command, **there)) for _ in range(2))
+    first, second = (results(cli(*command, **there))[-1] for _ in range(2))
     assert (first["status"], second["status"]) == ("done", "skipped")
     assert toys.format.levels(Path(first["output"]))[0].shape == (1000, 1400, 3)
     assert "toy" in cli("models", model, **there).stdout

@@ -191,8 +191,8 @@ def test_other_peoples_files_all_end_as_results(tmp_path):
         for each in results(done)
         if "error" in each
     }
-    assert failed == {"unreadable.svs", "multi-channel-z-series.ome.tif", "dicom-cmu"}
-    assert len(results(done)) == 16
+    assert failed == {"unreadable.svs", "multi-channel-z-series.ome.tif"}
+    assert sum(each["status"] != "passed_over" for each in results(done)) == 16
     assert not any(b"Patient" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 

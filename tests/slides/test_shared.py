@@ -56,7 +56,19 @@ def test_each_slide_is_described_rightly(name, size, mpp, quality, coding, has_p
     assert middle(name).any()
 
 
-@pytest.mark.parametrize("name", [CMU, TCGA, NDPI, "small.svs", "boxes.tiff", "CMU-1-Small-Region.jpeg.tiff"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        CMU,
+        TCGA,
+        NDPI,
+        "small.svs",
+        "boxes.tiff",
+        "CMU-1-Small-Region.jpeg.tiff",
+        "sm_image.dcm",
+        "dicom-boxes/boxes_0.dcm",
+    ],
+)
 def test_the_pixels_are_those_of_openslide(name):
     pixels = middle(name)
     with openslide.OpenSlide(SLIDES / name) as reference:

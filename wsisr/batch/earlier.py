@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from wsisr.slides import Slide
 from wsisr.writing.action_log import read_header
 from wsisr.writing.formats.base import OutputFormat
 from wsisr.writing.formats.registry import format_of
-from wsisr.writing.journal import read_metadata
+from wsisr.writing.journal import read_provenance
 
 
 class _Claim(NamedTuple):
@@ -58,7 +59,7 @@ def _is_of(claim: _Claim, scan: Slide) -> bool:
 def _claims(folder: Path, format: OutputFormat) -> dict[str, list[_Claim]]:
     claims: dict[str, list[_Claim]] = defaultdict(list)
     for output, made in _outputs(folder, format):
-        claims[made.fingerprint].append(_Claim(output, lambda made=made: made.digest))  # type: ignore[misc]
+        claims[made.fingerprint].append(_Claim(output, partial(getattr, made, "digest")))
     return claims
 
 
@@ -69,7 +70,7 @@ def _outputs(folder: Path, format: OutputFormat) -> Iterator[tuple[Path, Provena
             output = parent / name
             with suppress(OutputError, OSError, ValueError):
                 if name.endswith(format.endings[0] + PARTIAL_SUFFIX):
-                    made = Provenance.parse(read_metadata(output))
+                    made = read_provenance(output)
                     yield parent / name.removeprefix(".").removesuffix(PARTIAL_SUFFIX), made
                 elif name.endswith(format.endings[0]) and is_tagged(format.stem_of(output)):
                     yield output, read_header(format.log_of(output)).provenance

@@ -5,7 +5,7 @@ Each has a checksum, so only work that is still as it was written is kept.
 """
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from itertools import islice
 from pathlib import Path
@@ -15,6 +15,7 @@ import msgspec
 import xxhash
 
 from wsisr.geometry import Region
+from wsisr.provenance import Provenance
 from wsisr.writing import action_log
 from wsisr.writing.appender import Appender
 from wsisr.writing.formats.base import ChunkEntry, OutputFormat
@@ -23,6 +24,16 @@ from wsisr.writing.workspace import clear, sync
 
 COMMIT_SECONDS = 0.5
 IMAGE, JOURNAL, TILES = "image", "journal", "tiles"
+
+
+class Work(msgspec.Struct):
+    """What a journal is of. Its blocks are kept only for the very same."""
+
+    wsisr: str
+    block: int
+    source_modified: int
+    """A source may have been changed and changed back, with work done on it in between."""
+    metadata: dict[str, Any]
 
 
 class JournalEntry(msgspec.Struct):
@@ -62,17 +73,16 @@ def filled_in(entries: Iterable[JournalEntry]) -> tuple[Region, ...]:
     return tuple(sorted({region for entry in entries for region in entry.filled}))
 
 
-def read_metadata(folder: Path) -> Any:
-    """That of the image which a workspace holds the beginning of."""
+def read_provenance(folder: Path) -> Provenance:
+    """That of the image which a workspace holds the beginning of. Raises `ValueError` if it has none."""
     with (folder / JOURNAL).open("rb") as journal:
-        return msgspec.json.decode(_checked(journal.readline()))[-1]
+        return Provenance.parse(msgspec.json.decode(_checked(journal.readline()), type=Work).metadata)
 
 
 class PartialOutput(ExitStack):
-    def __init__(self, folder: Path, output: Output, identity: Sequence[object]) -> None:
-        """Work that `folder` holds is kept if its `identity`, which ends in the metadata, is the same."""
+    def __init__(self, folder: Path, output: Output, work: Work) -> None:
         super().__init__()
-        self.folder, self._output, first = folder, output, _line(identity)
+        self.folder, self._output, first = folder, output, _line(work)
         self.entries = self._recovered(first)
         if not self.entries:
             clear(folder)

@@ -22,7 +22,7 @@ from wsisr.version import __version__
 from wsisr.writing import action_log
 from wsisr.writing.blocks import Block, Blocks
 from wsisr.writing.formats.base import ChunkEntry
-from wsisr.writing.journal import EncodedBlock, JournalEntry, PartialOutput, checksum
+from wsisr.writing.journal import EncodedBlock, JournalEntry, PartialOutput, Work, checksum
 from wsisr.writing.output import Output
 from wsisr.writing.results import Advance, OnProgress
 
@@ -45,9 +45,8 @@ class Stream:
     def run(self, stamps: FileStamps, watch: OnProgress) -> list[JournalEntry]:
         """Leaves the whole image, and its tiles' lines, in the folder. `stamps` are the source's."""
         slide, path = self.slide, self.output.path
-        # The source may have been changed and changed back, with work done on it in between.
-        identity = [__version__, self.blocks.side, stamps.modified, self.output.spec.metadata]
-        with PartialOutput(self.folder, self.output, identity) as partial:
+        work = Work(__version__, self.blocks.side, stamps.modified, self.output.spec.metadata)
+        with PartialOutput(self.folder, self.output, work) as partial:
             begun = len(partial.entries)
             done = sum(block.place.area for block in islice(self.blocks, begun) if not block.level)
             watch(Advance(path, done, slide.bounds.area))

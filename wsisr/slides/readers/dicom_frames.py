@@ -35,13 +35,14 @@ class Frames:
         self._across = -(-size.width // header.Columns)
         self._in_plane = self._across * -(-size.height // header.Rows)
         self._tagged_rgb = header.PhotometricInterpretation == "RGB"
+        self._is_raw = self._syntax == uid.ExplicitVRLittleEndian and self._tagged_rgb
 
     @property
     def is_regular(self) -> bool:
         """Whether all its frames are in this file, row by row, in a coding that is decoded here."""
         header = self.header
         return (
-            self._syntax in (uid.JPEGBaseline8Bit, *_JPEG_2000)
+            (self._syntax in (uid.JPEGBaseline8Bit, *_JPEG_2000) or self._is_raw)
             and (header.SamplesPerPixel, header.BitsAllocated) == (3, 8)
             and (header.get("DimensionOrganizationType") == "TILED_FULL" or self._in_plane == 1)
             and "ConcatenationUID" not in header
@@ -64,6 +65,10 @@ class Frames:
     def spans(self) -> list[tuple[int, int]]:
         """Where each frame's fragments begin and end."""
         count = int(self.header.get("NumberOfFrames") or 1)
+        if self._is_raw:
+            step = 3 * self.level.source_chunk.area
+            self.file.read(self._start + count * step - 1, 1)  # It fails if the file is cut short.
+            return list(pairwise(range(self._start, self._start + count * step + 1, step)))
         with self._path.open("rb") as stream:
             stream.seek(self._start)
             listed = encaps.parse_basic_offsets(stream)
@@ -87,7 +92,12 @@ class Frames:
         frame = self.level.source_chunk
         index = plane * self._in_plane + chunk.y // frame.height * self._across + chunk.x // frame.width
         start, end = self.spans[index]
-        data = b"".join(encaps.generate_fragments(self.file.read(start, end - start)))
+        data = self.file.read(start, end - start)
+        if self._is_raw:
+            samples = np.frombuffer(data, np.uint8)
+            by_pixel = samples.reshape(3, -1).T if self.header.get("PlanarConfiguration") else samples
+            return by_pixel.reshape(frame.height, frame.width, 3)
+        data = b"".join(encaps.generate_fragments(data))
         if self._syntax == uid.JPEGBaseline8Bit:
             return jpeg.decode(data, None, frame, tagged_rgb=self._tagged_rgb)
         loss.check_jpeg_2000(data, frame)

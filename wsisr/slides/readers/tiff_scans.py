@@ -13,7 +13,7 @@ from tifffile import PHOTOMETRIC, RESUNIT, TiffFile, TiffFrame, TiffPage, TiffPa
 
 from wsisr.geometry import Size
 from wsisr.slides.failures import Refusal
-from wsisr.slides.readers import checks, scans, vendor_text
+from wsisr.slides.readers import checks, ome_xml, scans, vendor_text
 
 _UNITS: dict[int, str] = {
     RESUNIT.INCH: "in",
@@ -119,7 +119,7 @@ class TiffImage:
 
     def _channels(self) -> list[checks.Channel]:
         if self.ome.attrib:
-            return [_channel(element) for element in self.ome.findall("{*}Channel")]
+            return [ome_xml.channel_of(element) for element in self.ome.findall("{*}Channel")]
         imagej = (self.series.parent and self.series.parent.imagej_metadata) or {}
         colours = [bytes(table[:, -1]).hex() for table in imagej.get("LUTs", ())]
         names = [name or "" for name in imagej.get("Labels", ())[:3]]
@@ -128,7 +128,7 @@ class TiffImage:
 
 def images_of(tiff: TiffFile) -> list[TiffImage]:
     """All but those that the file calls labels, levels and the like."""
-    described = _ome_images(tiff)
+    described = ome_xml.images_in(tiff.ome_metadata)
     found, aside = [], []
     for index, series in enumerate(tiff.series):
         if series.keyframe.parent is not tiff:  # Another file of a multi-file set holds it.
@@ -208,31 +208,3 @@ def _is_aside(series: TiffPageSeries, *, first: bool) -> bool:
     if first or series.kind == "ome":
         return False
     return page.is_reduced or page.is_mask or any(map(checks.is_side_picture, page.description.split()[:8]))
-
-
-class _OmeImage(NamedTuple):
-    pixels: ElementTree.Element
-    objective: str | None
-    name: str
-
-
-def _ome_images(tiff: TiffFile) -> list[_OmeImage]:
-    try:
-        root = ElementTree.fromstring(tiff.ome_metadata or "<none/>")
-    except ElementTree.ParseError as error:
-        raise Refusal(f"its OME-XML is damaged: {error}") from error
-    powers = {each.get("ID"): each.get("NominalMagnification") for each in root.iterfind("*/{*}Objective")}
-    images = []
-    for image in root.iterfind("{*}Image"):
-        power = next((powers.get(used.get("ID")) for used in image.iterfind("{*}ObjectiveSettings")), None)
-        images += [_OmeImage(pixels, power, image.get("Name", "")) for pixels in image.iterfind("{*}Pixels")]
-    return images
-
-
-def _channel(element: ElementTree.Element) -> checks.Channel:
-    rgba = int(element.get("Color", -1)) & 0xFFFFFFFF
-    glows = any(element.get(f"{way}Wavelength") for way in ("Emission", "Excitation"))
-    glows |= any("fluor" in element.get(key, "").lower() for key in ("ContrastMethod", "IlluminationType"))
-    return checks.Channel(
-        element.get("Fluor") or element.get("Name") or "fluorescence" * glows, f"{rgba >> 8:06X}"
-    )

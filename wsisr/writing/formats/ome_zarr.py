@@ -67,7 +67,8 @@ class OmeZarr(OutputFormat):
         """Viewers add labels and annotations to an OME-Zarr."""
         ours = {*self.files_of(folder).values(), *(folder / name for name in _OWN_FILES)}
         found = (parent / name for parent, _, names in folder.walk() for name in names if name != ".DS_Store")
-        return (self.wrote(folder) or self.log_of(folder).is_file()) and ours.issuperset(found)
+        top = set(folder.iterdir()) - {*omezarr.level_folders(folder), folder / ".DS_Store"}
+        return (self.wrote(folder) or self.log_of(folder).is_file()) and ours.issuperset({*top, *found})
 
 
 def _chunk_file(root: Path, version: omezarr.Version, entry: ChunkEntry) -> Path:
