@@ -44,19 +44,19 @@ def test_on_real_pairs_every_model_beats_bicubic_in_every_folder():
 @pytest.mark.parametrize(
     ("scale", "protocol", "floors"),
     [
-        (2, "scanner", (0.33, 0.49, 0.57, 0.67)),
-        (2, "resaved", (0.2, 0.4, 0.47, 0.6)),
-        (2, "noisy", (1.0, 1.4, 1.4, 1.5)),
+        (2, "scanner", (0.43, 0.55, 0.66, 0.74)),
+        (2, "resaved", (0.3, 0.4, 0.5, 0.64)),
+        (2, "noisy", (1.2, 1.3, 1.4, 1.5)),
         (2, "sharpened", (0, 0, 0, 0)),
-        (2, "bicubic", (0.5, 0.6, 0.6, 0.7)),
+        (2, "bicubic", (1.5, 1.5, 1.5, 1.8)),
         (2, "blur", (2.6, 2.6, 2.6, 2.6)),
-        (4, "scanner", (0.3, 0.5, 0.55, 0.65)),
+        (4, "scanner", (0.38, 0.5, 0.62, 0.7)),
         (8, "resaved", (0, 0, 0, 0)),
     ],
 )
 def test_as_written_with_default_options(scale, protocol, floors):
     check(found := gains(TEST, protocol=protocol, scale=scale), floors)
-    assert protocol != "scanner" or worst(found) > 0
+    assert protocol == "sharpened" or worst(found) > 0
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_as_written_with_default_options(scale, protocol, floors):
         (2, "bicubic", (2.2, 2.32, 2.35, 2.53)),
         (2, "blur", (3.8, 3.94, 3.95, 4.15)),
         (2, "scanner", (0.62, 0.72, 0.77, 0.9)),
-        (4, "bicubic", (0.94, 1.15, 1.22, 1.38)),
+        (4, "bicubic", (0.94, 1.12, 1.21, 1.36)),
     ],
 )
 def test_with_the_true_blur(scale, protocol, floors):

@@ -205,7 +205,7 @@ def test_bad_input_gets_one_clear_line_and_writes_nothing(slide, models, tmp_pat
     before = set(tmp_path.iterdir())
     for change, status, words in (
         ({"--at": "400,0"}, 1, "400,0 lies outside its 400×300 pixels"),
-        ({"--source": "other.svs"}, 1, "fingerprint differs"),
+        ({"--source": "other.svs"}, 1, "is not the slide"),
         ({"--model": models["free"]}, 1, "is not the model that made"),
         ({"--model": None}, 1, "give that with --model"),
         ({"": slide}, 1, "is not an output of wsisr"),

@@ -238,7 +238,7 @@ def test_files_are_replaced_only_when_asked_and_inputs_never(made, tmp_path):
 
 
 def test_another_source_is_refused(made, tmp_path):
-    with pytest.raises(wsisr.WsisrError, match="fingerprint differs"):
+    with pytest.raises(wsisr.WsisrError, match="is not the slide"):
         wsisr.report(made[0], svs(tmp_path / "other.svs", texture(640, 384)), tmp_path / "report.html")
 
 

@@ -210,7 +210,7 @@ def test_a_checkpoint_of_format_1_can_be_fine_tuned(data, tmp_path, out):
 
 
 def test_validation_is_split_by_slide(data):
-    training, held_out = load_corpus(data, None, 0, print)
+    training, held_out, _ = load_corpus(data, None, 0, print)
     assert (len(training), len(held_out)) == (2, 1)
     assert held_out[0].name not in {sample.name for sample in training}
 
@@ -222,7 +222,7 @@ def test_what_is_validated_on_is_not_trained_on_under_any_name(tmp_path, real):
     data = build_scan_set(tmp_path / "data", cores, optics)
     val = build_scan_set(tmp_path / "val", {"copy": cores["core1"]}, optics)
     said = []
-    training, _ = load_corpus(data, val, 0, said.append)
+    training, *_ = load_corpus(data, val, 0, said.append)
     assert [Path(sample.name).stem for sample in training] == ["core0", "core2"]
     assert len(load_corpus(data, data, 0, said.append)[0]) == 3
     assert "1 of 3" in said[0] and "too high" in said[1]

@@ -35,7 +35,16 @@ def cascade_margin(reach: int, scale: int, spare: int = 0) -> int:
 
 
 def bicubic_corner() -> Tensor:
-    taps = torch.tensor([0, 0, -3, 29, 111, -9, 0, 0, 0]) / 128
+    return _interpolating(torch.tensor([0, 0, -3, 29, 111, -9, 0, 0, 0]) / 128)
+
+
+@cache
+@torch.inference_mode(False)  # Training uses it too.
+def _bilinear_kernel(device: torch.device, dtype: torch.dtype) -> Tensor:
+    return details_kernel(_interpolating(torch.tensor([0, 0, 0, 1, 3, 0, 0, 0, 0]) / 4).to(device), dtype)
+
+
+def _interpolating(taps: Tensor) -> Tensor:
     kernel = taps.outer(taps)
     kernel[REACH, REACH] -= 1
     return torch.eye(3)[:, :, None, None] * kernel
@@ -46,8 +55,8 @@ def first_details(crops: Tensor, kernel: Tensor, spare_dead: bool) -> tuple[Tens
     image = to_float(crops)
     if not spare_dead or (spikes := spikes_of(crops)) is None:
         return image, details_of(image, kernel)
-    bicubic = details_kernel(bicubic_corner().to(kernel.device), kernel.dtype)
-    return image, details_of(image - spikes, kernel) + details_of(spikes + 128, bicubic)
+    bilinear = _bilinear_kernel(kernel.device, kernel.dtype)
+    return image, details_of(image - spikes, kernel) + details_of(spikes + 128, bilinear)
 
 
 def details_of(image: Tensor, kernel: Tensor) -> Tensor:

@@ -77,8 +77,8 @@ def _microscope(rng: Random) -> Camera:
 
 
 _MIX: dict[Callable[[Random], Camera], tuple[float, float]] = {
-    _reduction: (0.42, 0.12),
-    _sharpened: (0.13, 0.03),
+    _reduction: (0.48, 0.13),
+    _sharpened: (0.07, 0.02),
     _noisy: (0.15, 0.02),
     _scanner: (0.06, 0.71),
     _microscope: (0.24, 0.12),

@@ -24,11 +24,11 @@ SIDES = {2: SIDE, 4: 96, 8: 56}
 """Of a scan at each scale: about as much as a true image can fill."""
 SHRUNK_SHARE = 0.25
 """Of specimens that are reduced by up to 2 first, for the look of a lower magnification."""
-SHARPENED_SHARE = 0.2
-"""Of specimens that look as if their own scanner had sharpened them."""
+SHARPENED_SHARE = 0.35
+"""Of specimens that look as if their own scanner had sharpened them. Half of those scanners were soft."""
 GRAINY_SHARE = 0.1
 """Of the others, that look as if it had been soft and noisy."""
-GLASS_SHARE = 0.15
+GLASS_SHARE = 0.22
 SMALL_SHARES = {2: 0.15, 4: 0.4, 8: 0.6}
 """Of scans that are measured on only a small part."""
 GIVEN_SHARE = 0.4
@@ -89,7 +89,9 @@ class Simulated:
         if rng.random() < GLASS_SHARE:
             specimen = with_glass(specimen, rng)
         if rng.random() < SHARPENED_SHARE:
-            specimen = unsharp(specimen, rng.uniform(0.3, 1.5), rng.uniform(0.8, 2), rng.random() < 0.5)
+            softness = rng.uniform(0.5, 1.8) * (rng.random() < 0.5)
+            amount, radius = rng.uniform(0.3, 1.5) + softness / 2, rng.uniform(0.8, 2) + softness
+            specimen = unsharp(blurred(specimen, softness), amount, radius, rng.random() < 0.5)
         elif rng.random() < GRAINY_SHARE:
             grain = torch.from_numpy(rng.standard_normal(specimen.shape, np.float32))
             specimen = blurred(specimen, rng.uniform(0, 2)) + rng.uniform(0, 6) * blurred(
