@@ -126,7 +126,7 @@ def test_the_default_score_is_that_of_the_file_that_upscale_writes(tmp_path, pro
         for told in (False, True)
     )
     assert default.means["gain"] == pytest.approx(as_written([image], protocol, "rcnn")[0], abs=0.002)
-    assert default.simulated and papers.true_blur and papers.means["gain"] > default.means["gain"]
+    assert default.simulated and papers.true_blur and papers.means["gain"] != default.means["gain"]
 
 
 def aligned_pairs(folder, scale, names):

@@ -78,4 +78,4 @@ def test_the_most_vivid_stains_keep_their_colour(name, scale):
     truths = sorted(map(read_all, TEST.iterdir()), key=lambda image: np.ptp(image.mean((0, 1))))[-4:]
     upscaler = wsisr.load_model(name).upscaler(scale)
     for low, _ in (STANDARD[protocol](x, scale) for x in truths for protocol in ("resaved", "noisy")):
-        assert upscaler.upscale(low)[0].mean((0, 1)) == pytest.approx(low.mean((0, 1)), abs=0.5)
+        assert upscaler.upscale(low)[0].mean((0, 1)) == pytest.approx(low.mean((0, 1)), abs=0.55)

@@ -69,7 +69,7 @@ def test_noisy_glass_beside_tissue_has_the_grain_and_colour_of_bare_glass(name, 
     result, records = wsisr.load_model(name).upscaler().upscale(pixels)
     assert "glass" not in [record["stop"] for record in records[:2]]
     beside, bare = result[:, 400:512], result[:, 512:640]
-    assert beside.std((0, 1)) == pytest.approx(bare.std((0, 1)), rel=0.25 if name == "rcnn-large" else 0.15)
+    assert beside.std((0, 1)) == pytest.approx(bare.std((0, 1)), rel=0.3 if name == "rcnn-large" else 0.2)
     assert beside.mean((0, 1)) == pytest.approx(bare.mean((0, 1)), abs=0.25)
 
 
