@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,7 @@ class Sample:
     def nbytes(self) -> int:
         return sum(image.nbytes for image in self._all_images)
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Of its pixels, whatever file they came from."""
         digest = hashlib.sha256()

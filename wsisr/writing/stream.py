@@ -16,7 +16,7 @@ from wsisr.geometry import Size
 from wsisr.records import Pixels
 from wsisr.resources import allotted_cpus
 from wsisr.slides.files import FileStamps
-from wsisr.slides.pyramid import OUTPUT_CHUNK, halved, level_sizes, padded
+from wsisr.slides.pyramid import OUTPUT_CHUNK, halved, padded
 from wsisr.slides.store import Store
 from wsisr.version import __version__
 from wsisr.writing import action_log
@@ -35,7 +35,7 @@ _CHUNK = Size(OUTPUT_CHUNK, OUTPUT_CHUNK)
 class Stream:
     def __init__(self, output: Output, folder: Path, store: Path, pool: Executor) -> None:
         self.output, self.slide, self.folder, self.pool = output, output.slide, folder, pool
-        self.blocks = Blocks(level_sizes(self.slide.info.size), output.options.block)
+        self.blocks = Blocks(output.spec.levels, output.options.block)
         self.store = Store(store, self.slide.source, self.slide.context(self.slide.bounds))
         self.seconds: dict[str, float] = defaultdict(float)
         """In each stage, summed over threads."""

@@ -3,7 +3,6 @@
 import hashlib
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,6 @@ from wsisr.slides.levels import Level
 from wsisr.slides.readers import checks, scans, tiff_scans
 from wsisr.slides.readers.grid import Grid, GridSlide
 from wsisr.slides.readers.icc import rgb_profile
-from wsisr.slides.readers.pixel_format import PixelFormat
 from wsisr.slides.readers.tiff_pixels import TiffPixels, degradation
 from wsisr.slides.readers.tiff_scans import Layout, TiffImage
 from wsisr.slides.readers.vendor import VendorSlide
@@ -29,14 +27,16 @@ class TiffSlide(GridSlide):
     def __init__(self, path: Path, file: File, layout: Layout, claimed_bits: int | None = None) -> None:
         """Its `info` is left to the caller."""
         self.path, self.stamps, self._file = path, FileStamps([path]), file
-        self.full, *reduced = [TiffPixels(file, layout.levels[0])]
+        self.full = TiffPixels(file, layout.levels[0])
+        levels = [self.full]
         for pages in layout.levels[1:]:
             with suppress(Exception):  # Reduced levels only make overviews quicker.
-                reduced.append(TiffPixels(file, pages))
-        self.bits = self.full.depth(claimed_bits)
+                levels.append(TiffPixels(file, pages))
+        bits = self.full.depth(claimed_bits)
+        for level in levels:
+            level.pixel_format = replace(level.pixel_format, bits=bits)
         self.planes, self.assumes_rgb = layout.planes, layout.assumes_rgb or self.full.assumes_rgb
-        levels = self.full, *reduced
-        self.use([Grid(path, Level(x.size, x.source_chunk), partial(x.decode, self.bits)) for x in levels])
+        self.use([Grid(path, Level(x.size, x.source_chunk), x.decode) for x in levels])
 
     def close(self) -> None:
         self._file.close()
@@ -77,7 +77,7 @@ def _plain(
         objective_power=checks.objective_power(chosen.objective),
         degradation=degradation(file, page),
         icc=rgb_profile(page.iccprofile),
-        notices=notices + PixelFormat(bits=slide.bits).notices + chosen.notices + chosen_so,
+        notices=notices + slide.full.pixel_format.notices + chosen.notices + chosen_so,
     )
     orientation = page.tags.valueof("Orientation")
     return UprightSlide(slide, int(orientation)) if orientation in TURNS else slide

@@ -97,10 +97,10 @@ class TiffPixels:
         pieces = probes.samples(self.size, self.source_chunk, self._samples)
         return probes.depth_of((piece[..., :colours] for piece in pieces), claimed)
 
-    def decode(self, bits: int, chunk: Region) -> Pixels:
+    def decode(self, chunk: Region) -> Pixels:
         if (samples := self._samples(chunk)) is None:
             return np.broadcast_to(np.uint8(WHITE), (chunk.height, chunk.width, 3))
-        return replace(self.pixel_format, bits=bits).to_rgb(samples)
+        return self.pixel_format.to_rgb(samples)
 
     def _samples(self, chunk: Region) -> np.ndarray | None:
         read = self._piece_of if self.source_chunk == self._piece else self._rows_of
