@@ -93,7 +93,7 @@ def array_files(root: Path, arrays: Iterable[Path]) -> dict[str, Path]:
 
 def level_folders(root: Path) -> list[Path]:
     """Of an image that wsisr wrote."""
-    return [entry for entry in root.iterdir() if entry.name.isdecimal()]
+    return [entry for entry in root.iterdir() if entry.name.isdecimal() and entry.is_dir()]
 
 
 def is_node(folder: Path) -> bool:

@@ -295,3 +295,8 @@ class TestRecipes:
     def test_a_number_must_be_finite(self, tmp_path, line):
         with pytest.raises(ModelError, match=f"{line.split()[0]} must be finite"):
             read_recipe(recipe(tmp_path, "rcnn", training=line))
+
+
+def test_fine_tuning_trains_the_managers_as_the_shipped_models_last_recipe_does():
+    training = starting_point("star-rl", None, None, None).training
+    assert (training.manager_steps, training.cost_db) == (2000, 0.09)

@@ -125,7 +125,7 @@ def test_a_store_is_read_by_the_codecs_that_its_metadata_names(slide, tmp_path, 
     assert np.array_equal(read_all(store), read_all(slide))
 
 
-@pytest.mark.parametrize("theirs", ["notes.txt", "0/notes.txt", "0/c/0/0/notes", "labels/0/0"])
+@pytest.mark.parametrize("theirs", ["notes.txt", "2024", "0/notes.txt", "0/c/0/0/notes", "labels/0/0"])
 def test_a_folder_with_someone_elses_file_is_never_replaced(slide, tmp_path, theirs):
     out = wsisr.upscale(slide, tmp_path / "o.ome.zarr", **QUICK).output
     (out / theirs).parent.mkdir(parents=True, exist_ok=True), (out / theirs).write_text("mine")
@@ -133,6 +133,24 @@ def test_a_folder_with_someone_elses_file_is_never_replaced(slide, tmp_path, the
     with pytest.raises(OutputError, match="holds other files"):
         wsisr.upscale(slide, out, overwrite=True, **QUICK)
     assert (out / theirs).read_text() == "mine"
+
+
+@pytest.mark.parametrize("theirs", [["actions.jsonl"], ["actions.jsonl", "0/c/0/0/0"], ["zarr.json"]])
+def test_names_like_ours_do_not_make_a_folder_ours(slide, tmp_path, theirs):
+    out = tmp_path / "o.ome.zarr"
+    for name in theirs:
+        (out / name).parent.mkdir(parents=True, exist_ok=True), (out / name).write_text("{}")
+    with pytest.raises(OutputError, match="holds other files"):
+        wsisr.upscale(slide, out, overwrite=True, **QUICK)
+    assert len(contents(out)) == len(theirs)
+
+
+def test_a_file_named_with_a_date_is_not_taken_for_a_chunk(slide, tmp_path):
+    out = wsisr.upscale(slide, tmp_path / "o.ome.zarr", **QUICK).output
+    (out / "0/2024.01.05").write_text("mine")
+    assert wsisr.upscale(slide, out, **QUICK).status == "skipped"
+    with pytest.raises(OutputError, match="holds other files"):
+        wsisr.upscale(slide, out, overwrite=True, **QUICK)
 
 
 def test_update_spares_another_programs_tiff_in_an_outputs_place(slide, out):

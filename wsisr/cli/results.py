@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Container
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wsisr.cli import terminal
 from wsisr.writing.results import Advance, Result
+from wsisr.writing.workspace import NO_LOCKS
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -48,6 +50,14 @@ def summary(result: Result) -> str:
         why = f"{glass:.0%} glass, {early:.0%} by tpM"
         facts.append(f"{glass + early:.0%} of {tiles:,} tiles stopped early ({why})")
     return f"{result.output}: {', '.join(facts)}, {result.seconds:.1f} s"
+
+
+def show_notices(result: Result, quiet: bool, said: Container[str] = ()) -> None:
+    for notice in result.notices:
+        if notice == NO_LOCKS and notice not in said:
+            terminal.say(f"Warning: {result.output}: {notice}")
+        elif not quiet and notice not in said:
+            terminal.say(f"Note: {result.input}: {notice}")
 
 
 def show_passed_over(path: Path, reason: str) -> None:

@@ -25,8 +25,7 @@ def tile(source: Path, output: Path, as_json: bool, quiet: bool, **arguments: An
     """Keep a slide's pixels as a lossless OME-Zarr, which every command accepts in its place."""
     with terminal.progress_bar(not quiet) as progress:
         result = wsisr.tile(source, output, watch=results.Bars(progress).advance, **arguments)
-    for notice in () if quiet else result.notices:
-        terminal.say(f"Note: {source}: {notice}")
+    results.show_notices(result, quiet)
     if as_json:
         terminal.result_json(results.as_table(result))
     elif not quiet:

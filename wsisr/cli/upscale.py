@@ -97,11 +97,7 @@ def upscale(inputs: tuple[str, ...], as_json: bool, quiet: bool, **arguments: An
                 progress.advance(slides)
                 counts[result.status] += 1
                 needed += result.bytes_needed or 0
-                for notice in result.notices:
-                    if notice == NO_LOCKS and notice not in said:
-                        terminal.say(f"Warning: {result.output}: {notice}")
-                    elif notice not in said:
-                        notify(f"Note: {result.input}: {notice}")
+                results.show_notices(result, quiet, said)
                 said |= {BEYOND_LIGHT, OLDER_WEIGHTS, NO_LOCKS}.intersection(result.notices)
                 for region in result.filled:
                     terminal.say(

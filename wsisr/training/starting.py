@@ -71,10 +71,13 @@ def _as_measured(settings: Settings) -> Settings:
 def _fine_tuning(card: Card) -> Recipe:
     """The shipped model's own loss and data. A network takes gentle steps, of a size that suits a CPU."""
     name, usual = _nearest_shipped(card.architecture, card.settings), Training()
-    training = read_recipe(WEIGHTS / f"{name}.toml").training
+    training, finish = read_recipe(WEIGHTS / f"{name}.toml").training, WEIGHTS / f"{name}-finish.toml"
     if isinstance(card.settings, NetworkSettings):
+        last = read_recipe(finish).training if finish.exists() else training
         training = replace(
             training,
+            manager_steps=last.manager_steps,
+            cost_db=last.cost_db,
             batch=usual.batch,
             learning_rate=FINE_TUNING * usual.learning_rate,
             muon_rate=FINE_TUNING * usual.muon_rate,

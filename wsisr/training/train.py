@@ -33,7 +33,7 @@ from wsisr.training.starting import starting_point
 from wsisr.training.validation import Validation
 from wsisr.upscaled.model import load_model
 from wsisr.version import __version__
-from wsisr.writing.workspace import clear, sync, workspace
+from wsisr.writing.workspace import NO_LOCKS, clear, is_locked, sync, workspace
 
 DEFAULT_MINUTES = 30.0
 FEW_STEPS = 200
@@ -96,6 +96,8 @@ def train(
             raise OutputError(
                 f"{path} exists, and training never replaces a checkpoint; choose another with -o"
             )
+        if not is_locked(folder):
+            notify(f"Warning: {path}: {NO_LOCKS}")
         samples, held_out, unreadable = load_corpus(data, val, training.seed, notify)
         real = bool(samples[0].ladders)
         if real:

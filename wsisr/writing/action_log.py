@@ -63,6 +63,13 @@ def read_header(log: Path) -> Header:
         raise OutputError(f"{log} is damaged, or is not an action log of wsisr") from error
 
 
+def header_of(log: Path) -> Header | None:
+    """None for anything but a log that can be read."""
+    with suppress(OutputError):
+        return read_header(log)
+    return None
+
+
 def read_lines(log: Path) -> Iterator[bytes]:
     """The tiles' lines, unparsed."""
     read_header(log)

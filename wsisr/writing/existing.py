@@ -1,9 +1,7 @@
 """Decides what to do about files that already stand where an output is to go."""
 
 import os
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from wsisr import omezarr
@@ -13,7 +11,7 @@ from wsisr.models.checkpoint import DEFAULT_BLUR
 from wsisr.models.registry import EARLIER_WEIGHTS
 from wsisr.provenance import Provenance
 from wsisr.records import OLDER_WEIGHTS
-from wsisr.writing.action_log import Header, read_header
+from wsisr.writing.action_log import header_of
 from wsisr.writing.finished import read_metadata, read_provenance
 from wsisr.writing.formats.registry import all_formats
 from wsisr.writing.output import Output
@@ -62,7 +60,7 @@ class _Found(NamedTuple):
 
 
 def _compare(output: Output, wanted: Provenance) -> _Found:
-    path, identity, header = output.path, output.slide.source.identity, _header(output.log)
+    path, identity, header = output.path, output.slide.source.identity, header_of(output.log)
     try:
         found = read_provenance(path)
     except OutputError as error:
@@ -113,7 +111,7 @@ def _protect_log(output: Output, wanted: Provenance, present: bool) -> None:
     path, log = output.path, output.log
     if log.is_dir():
         raise OutputError(f"{log} is a folder")
-    header = _header(log)
+    header = header_of(log)
     if not os.path.lexists(log) or (header and not header.provenance.differences(wanted)):
         return
     stem = output.format.stem_of(path)
@@ -128,9 +126,3 @@ def _protect_log(output: Output, wanted: Provenance, present: bool) -> None:
         or (header and header.provenance.fingerprint == wanted.fingerprint)
     ):
         raise OutputError(f"{log} exists; {HINT}")
-
-
-def _header(log: Path) -> Header | None:
-    with suppress(OutputError):
-        return read_header(log)
-    return None

@@ -1,6 +1,7 @@
 """OME-Zarr as an output format. Chunks are encoded in the blocks' threads, and go straight to their files."""
 
 import base64
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +20,8 @@ from wsisr.writing.formats.base import ChunkEntry, ImageSpec, ImageWriter, Outpu
 from wsisr.writing.options import WriteOptions
 from wsisr.writing.workspace import sync
 
-_OWN_FILES = {*omezarr.METADATA, action_log.NAME}
+_METADATA = "|".join(map(re.escape, omezarr.METADATA))
+_OWN_FILE = re.compile(rf"{re.escape(action_log.NAME)}|(\d+/)?({_METADATA})|\d+/(c/)?0/\d+/\d+")
 
 
 class OmeZarr(OutputFormat):
@@ -52,7 +54,8 @@ class OmeZarr(OutputFormat):
         return (_chunk_file(path, version, entry).read_bytes() for entry in committed)
 
     def files_of(self, path: Path) -> Listing:
-        return omezarr.array_files(path, omezarr.level_folders(path))
+        found = omezarr.array_files(path, omezarr.level_folders(path))
+        return {role: file for role, file in found.items() if _OWN_FILE.fullmatch(role)}
 
     def is_complete(self, path: Path) -> bool:
         with suppress(SlideError), open_slide(path) as image:
@@ -65,10 +68,10 @@ class OmeZarr(OutputFormat):
 
     def holds_only_ours(self, folder: Path) -> bool:
         """Viewers add labels and annotations to an OME-Zarr."""
-        ours = {*self.files_of(folder).values(), *(folder / name for name in _OWN_FILES)}
         found = (parent / name for parent, _, names in folder.walk() for name in names if name != ".DS_Store")
-        top = set(folder.iterdir()) - {*omezarr.level_folders(folder), folder / ".DS_Store"}
-        return (self.wrote(folder) or self.log_of(folder).is_file()) and ours.issuperset({*top, *found})
+        return (self.wrote(folder) or action_log.header_of(self.log_of(folder)) is not None) and all(
+            _OWN_FILE.fullmatch(file.relative_to(folder).as_posix()) for file in found
+        )
 
 
 def _chunk_file(root: Path, version: omezarr.Version, entry: ChunkEntry) -> Path:
