@@ -37,6 +37,10 @@ class ModelError(WsisrError):
     """A checkpoint or recipe cannot be used."""
 
 
+class DeviceError(WsisrError):
+    """A GPU failed. The process cannot use it again."""
+
+
 class OutputError(WsisrError):
     """An output cannot be written or read back."""
 

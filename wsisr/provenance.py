@@ -50,6 +50,7 @@ class Provenance:
     # How it is stored, if it is.
     compression: str | None = None
     quality: int | None = None
+    steps: tuple[float, float] | None = None
     layout: str | None = None
 
     wsisr: str = __version__

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 import wsisr
 from support import levels, log, tissue
@@ -56,7 +55,7 @@ def test_a_tile_alone_is_that_tile_in_a_batch_to_the_last_bit(any_model, scale, 
         # One bit of a strength moves only one pixel in millions, so the strengths themselves are compared.
         if isinstance(decisions := together.batches[0].decisions, Episodes):
             strengths = decisions.patches.strengths[decisions.patches.tile == index]
-            assert torch.equal(alone.batches[0].decisions.patches.strengths, strengths)
+            assert np.array_equal(alone.batches[0].decisions.patches.strengths, strengths)
 
 
 def test_every_command_takes_it(any_model, slide, out, tmp_path):

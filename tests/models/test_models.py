@@ -21,7 +21,6 @@ from wsisr.evaluation.metrics import psnr
 from wsisr.geometry import Size
 from wsisr.models import checkpoint
 from wsisr.models.layers import Layer
-from wsisr.models.linear_filter import first_details
 from wsisr.models.rcnn.stages import run_stages
 from wsisr.models.registry import SHIPPED
 from wsisr.models.star_rl import actions
@@ -168,43 +167,12 @@ def test_an_overflow_in_one_tile_changes_no_other(monkeypatch):
     expected[:, 256:] = exact.upscale(pixels)[0][:, 256:]
 
     def overflowing(crops, extents):
-        if any(np.array_equal(crop[4:-4, 4:-4], pixels[:, 128:]) for crop in crops):
-            raise FloatingPointError
-        return restore(crops, extents)
+        image, decisions = restore(crops, extents)
+        image[[np.array_equal(crop[4:-4, 4:-4], pixels[:, 128:]) for crop in crops], 0, 5, 5] = torch.inf
+        return image, decisions
 
     monkeypatch.setattr(half.upscaler, "restore", overflowing)
     assert np.array_equal(half.upscale(pixels)[0], expected)
-
-
-def test_a_batch_shrinks_when_memory_runs_out(monkeypatch):
-    upscaler, pixels = wsisr.load_model("star-rl").tiler(2, Degradation(0.25)), tissue(300, 200)
-    expected, restore = upscaler.upscale(pixels), upscaler.upscaler.restore
-
-    def limited(room):
-        def cramped(crops, extents):
-            result = restore(crops, extents)
-            if len(crops) > room:
-                raise torch.OutOfMemoryError
-            return result
-
-        monkeypatch.setattr(upscaler.upscaler, "restore", cramped)
-        return upscaler.upscale(pixels)
-
-    result, records = limited(1)
-    assert upscaler.batch == 1 and psnr(result, expected[0]) >= 50
-    assert [len(each["patches"]) for each in records] == [len(each["patches"]) for each in expected[1]]
-    with pytest.raises(ModelError, match="memory"):
-        limited(0)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("name", SHIPPED)
-@pytest.mark.parametrize("scale", [2, 4])
-def test_a_gpu_agrees_with_the_cpu(name, scale):
-    model, pixels = wsisr.load_model(name), tissue(500, 300, glass_from=300)
-    assert (
-        psnr(*(model.upscaler(scale, device=device).upscale(pixels)[0] for device in ("cpu", "cuda"))) >= 50
-    )
 
 
 @pytest.mark.parametrize("name", ["star-rl", "rcnn"])
@@ -221,8 +189,7 @@ def test_in_training_each_image_of_a_batch_gets_the_weights_that_it_would_alone(
             agents = net.agents(scale, told, torch.float32)
             return agents.propose(agents.begin(crops)).output
         stages = net.stages(scale, told, torch.float32)
-        image, details = first_details(crops, stages[0].kernel, spare_dead=True)
-        return list(run_stages(stages, [image], details))[-1].image
+        return list(run_stages(stages, stages[0].kernel.of_crops(crops, spare_dead=True)))[-1].image
 
     alone = torch.cat([result(crop[None], each) for crop, each in zip(crops, told, strict=True)])
     assert torch.allclose(result(crops, told), alone, atol=0.01)
@@ -233,9 +200,7 @@ def test_in_training_each_image_of_a_batch_gets_the_weights_that_it_would_alone(
 
 def test_rcnn_large_keeps_within_its_multiply_adds():
     (stage,) = wsisr.load_model("rcnn-large").net.stages(2, Degradation(), torch.float32)
-    assert (
-        stage.kernel.numel() + sum(layer.weight.numel() for layer in (*stage.layers, stage.head)) <= 500_000
-    )
+    assert sum(layer.weight.numel() for layer in (stage.kernel.layer, *stage.layers, stage.head)) <= 500_000
 
 
 class TestCheckpoints:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from wsisr.models.settings import Settings
-from wsisr.models.tensors import centre, to_float, to_pixels
+from wsisr.models.tensors import centre, to_float
 from wsisr.models.upscaler import Decisions, Network, Upscaler
 
 
@@ -33,4 +33,4 @@ class ToyUpscaler(Upscaler):
         image = F.interpolate(
             image + self.strength * (image - smooth), scale_factor=self.scale, mode="bilinear"
         )
-        return to_pixels(centre(image, self.tile_output_px)), Decisions()
+        return centre(image, self.tile_output_px), Decisions()

@@ -18,7 +18,7 @@ class ToyFormat(OutputFormat):
     def storage(self, info, options):
         return Storage("toy", "zlib")
 
-    def encode(self, chunk, storage):
+    def encode(self, chunk, storage, enlarged=True):
         return zlib.compress(chunk.tobytes(), 1)
 
     def open(self, path, spec, committed):

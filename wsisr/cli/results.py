@@ -49,7 +49,8 @@ def summary(result: Result) -> str:
         glass, early = (result.stops.get(reason, 0) / tiles for reason in ("glass", "tpm"))
         why = f"{glass:.0%} glass, {early:.0%} by tpM"
         facts.append(f"{glass + early:.0%} of {tiles:,} tiles stopped early ({why})")
-    return f"{result.output}: {', '.join(facts)}, {result.seconds:.1f} s"
+    where = f" on {result.device} in {result.arithmetic}" if result.device else ""
+    return f"{result.output}: {', '.join(facts)}, {result.seconds:.1f} s{where}"
 
 
 def show_notices(result: Result, quiet: bool, said: Container[str] = ()) -> None:

@@ -44,7 +44,7 @@ _UTF_16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 @click.option(
     "--compression", type=click.Choice(COMPRESSIONS), default=WriteOptions.compression, help="Of OME-TIFF."
 )
-@click.option("--quality", default=WriteOptions.quality, help="Of JPEG.")
+@click.option("--quality", type=int, help="Of JPEG.  [default: what the source holds]")
 @click.option("--srgb", is_flag=True, help="Apply the ICC profile instead of copying it.")
 @click.option("--format", type=click.Choice(FORMATS), default=DEFAULT_FORMAT, help="Of outputs in a folder.")
 @options.zarr_version

@@ -49,4 +49,6 @@ def open_subject(output: Path, source: Path, scan: int | None) -> Iterator[Subje
 
 
 def storage(provenance: Provenance) -> str:
+    if provenance.steps:
+        return f"JPEG in steps of about {provenance.steps[0]:g} levels"
     return f"JPEG of quality {provenance.quality}" if provenance.quality else "lossless"

@@ -1,21 +1,14 @@
 """Plain resizing, as a model. It is also what smooth glass gets from every other."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 from torch import Tensor
 
-from wsisr.geometry import Size
-from wsisr.models.tensors import resize
+from wsisr.models.devices import CPU
+from wsisr.models.settings import Settings
+from wsisr.models.tensors import centre, resize
 from wsisr.models.upscaler import Decisions, Network, Setup, Upscaler
 from wsisr.records import BICUBIC_REACH
-
-
-def interpolated(crops: Tensor, margin: int, scale: int) -> Tensor:
-    """8-bit tiles that come with `margin`, enlarged."""
-    cut, edge = margin - BICUBIC_REACH, BICUBIC_REACH * scale
-    inner = crops[:, cut : crops.shape[1] - cut, cut : crops.shape[2] - cut].contiguous()
-    side = inner.shape[1] * scale
-    return resize(inner, side, side, "bicubic")[:, edge:-edge, edge:-edge]
 
 
 class Bicubic(Network):
@@ -26,5 +19,12 @@ class Bicubic(Network):
 class BicubicUpscaler(Upscaler):
     arithmetic = "uint8"
 
-    def restore(self, crops: Tensor, extents: Sequence[Size]) -> tuple[Tensor, Decisions]:
-        return interpolated(crops, self.margin, self.scale), Decisions()
+    def __init__(self, settings: Settings, setup: Setup) -> None:
+        """It runs on the CPU, which is quicker than a copy to a GPU and back."""
+        super().__init__(settings, replace(setup, device=CPU))
+
+    def restore(self, crops: Tensor, extents: Tensor) -> tuple[Tensor, Decisions]:
+        inner = centre(crops.permute(0, 3, 1, 2), self.tile_input_px + 2 * BICUBIC_REACH).permute(0, 2, 3, 1)
+        side = inner.shape[1] * self.scale
+        enlarged = resize(inner.contiguous(), side, side, "bicubic").permute(0, 3, 1, 2)
+        return centre(enlarged, self.tile_output_px), Decisions()

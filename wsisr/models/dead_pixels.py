@@ -13,7 +13,7 @@ GREYER = 3
 
 
 def spikes_of(crops: Tensor) -> Tensor | None:
-    """How far the dead pixels of 8-bit crops stand out, as an image. None if there are none."""
+    """How far the dead pixels of 8-bit crops stand out, as an image. None if the CPU finds none."""
     rows = crops.flatten(2)
     middle = rows[:, 1:-1, 3:-3]
 
@@ -29,7 +29,8 @@ def spikes_of(crops: Tensor) -> Tensor | None:
     for excess, room in ((above, 255 - middle), (below, middle)):
         limit = room.clamp(max=most).mul_(GREYER).add_(GAP)
         torch.maximum(excess, limit, out=excess).sub_(limit)
-    if not (dead := above.bitwise_or_(below)).amax():
+    dead = above.bitwise_or_(below)
+    if dead.is_cpu and not dead.amax():  # To ask a GPU would be to wait for it.
         return None
     spikes = (middle - (low.float() + high) / 2).round_() * (dead > 0)
     return F.pad(spikes.unflatten(2, (-1, 3)).permute(0, 3, 1, 2), [1] * 4)

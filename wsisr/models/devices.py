@@ -1,58 +1,89 @@
-"""Devices: choosing one, its precision and threads, and moving pixels to it and back."""
+"""Chooses a device and its precision, and says in wsisr's words what goes wrong on one."""
 
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from queue import SimpleQueue
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from torch import Tensor
+import torch.nn.functional as F
 
-from wsisr.errors import UsageError
-from wsisr.records import Pixels
+from wsisr.caching import PerProcess
+from wsisr.errors import DeviceError, ModelError, UsageError
+from wsisr.models import native
 
-STREAMS = 3
-"""Blocks on a GPU at once: enough for one's copies to overlap another's convolutions."""
+GPU = "cuda"
+"""Torch's name for the kind. The tests put a simulated one here."""
+CPU = torch.device("cpu")
 
-_lock = threading.Lock()
+_problems: PerProcess[dict[torch.device, str | None]] = PerProcess(dict)
 
 
-def find_device(name: str, slot: int = 0) -> torch.device:
+class Found(NamedTuple):
+    device: torch.device
+    notices: tuple[str, ...] = ()
+
+
+def gpus() -> Any:
+    """`torch.cuda`."""
+    return torch.get_device_module(GPU)
+
+
+def find_device(name: str, slot: int = 0) -> Found:
     """Unless `name` has an index, processes with different `slot`s take different GPUs."""
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    count = torch.cuda.device_count()
+    if name == "cpu" or (name == "auto" and not gpus().is_available()):
+        return Found(CPU)
+    count = gpus().device_count()
     index = int(name.partition(":")[2] or slot % max(1, count))
     if index >= count:
         raise UsageError(f"device {name} is not available: torch sees {count} GPUs")
+    gpu, problems = torch.device(GPU, index), _problems.get()
+    if gpu not in problems:
+        problems[gpu] = _problem(gpu)
+    if problems[gpu] is None:
+        return Found(gpu)
+    if name == "auto":
+        return Found(CPU, (f"the CPU is used, because torch cannot work on {gpu}: {problems[gpu]}",))
+    raise UsageError(f"device {name} is not available: {problems[gpu]}")
+
+
+def _problem(gpu: torch.device) -> str | None:
+    """Torch lists a card that it has no kernels for, and one that a forked process cannot reach."""
     try:
-        torch.cuda.init()
-    except RuntimeError as error:  # As in a data loader's worker, forked from a process that has used CUDA.
-        if name == "auto":
-            return torch.device("cpu")
-        raise UsageError(f"device {name} is not available: {error}") from error
-    return torch.device("cuda", index)
+        with gpus().device(gpu):
+            ones = torch.ones(1, 8, 3, 3, dtype=fastest_float(gpu), device=gpu)
+            F.conv2d(ones, ones).item()
+    except RuntimeError as error:
+        return _first_line(error)
+    return None
 
 
-def fastest_precision(device: torch.device) -> torch.dtype:
-    """For convolutions. Without native instructions bfloat16 is slower than float32."""
-    if device.type == "cuda":
+def fastest_float(device: torch.device) -> torch.dtype:
+    """For convolutions."""
+    if device != CPU:
         return torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if native.has_bfloat16() else torch.float32
 
 
-def has_fast_integers(device: torch.device) -> bool:
-    """Without VNNI, 8-bit convolutions are slow and can overflow."""
-    return device.type == "cpu" and torch.cpu._is_vnni_supported()
+def training_float(device: torch.device) -> torch.dtype:
+    """Training has no loss scaling, so it needs bfloat16's range even where inference uses float16."""
+    if device == CPU:
+        return fastest_float(device)
+    with gpus().device(device):
+        return torch.bfloat16 if gpus().is_bf16_supported(including_emulation=False) else torch.float32
 
 
-def free_memory(gpu: torch.device) -> int:
-    """With what torch holds but is not using."""
-    return (
-        torch.cuda.mem_get_info(gpu)[0] + torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
-    )
+@contextmanager
+def working_on(device: torch.device) -> Iterator[None]:
+    """Makes a GPU this thread's own, which else takes memory on the first one too."""
+    try:
+        with nullcontext() if device == CPU else gpus().device(device):
+            yield
+    except torch.OutOfMemoryError as error:
+        raise ModelError(f"{device} has too little free memory; free some, or use --device cpu") from error
+    except RuntimeError as error:
+        if device == CPU:
+            raise
+        raise DeviceError(f"{device} failed: {_first_line(error)}") from error
 
 
 @contextmanager
@@ -65,37 +96,5 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-@contextmanager
-def own_stream(device: torch.device) -> Iterator[None]:
-    """On a GPU, waits for one of its streams to be free and works on that."""
-    if device.type == "cpu":
-        yield
-        return
-    with _lock:
-        free = _streams(device)
-    stream = free.get()
-    try:
-        stream.wait_stream(torch.cuda.default_stream(device))  # That is where the weights were made.
-        with torch.cuda.stream(stream):
-            yield
-    finally:
-        free.put(stream)
-
-
-def upload(pixels: Pixels, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(np.require(pixels, requirements=["C", "W"]))
-    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
-
-
-def download(pixels: Tensor) -> Pixels:
-    if pixels.is_cpu:
-        return pixels.numpy()
-    return torch.empty(pixels.shape, dtype=pixels.dtype, pin_memory=True).copy_(pixels).numpy()
-
-
-@cache
-def _streams(device: torch.device) -> SimpleQueue[torch.cuda.Stream]:
-    free: SimpleQueue[torch.cuda.Stream] = SimpleQueue()
-    for _ in range(STREAMS):
-        free.put(torch.cuda.Stream(device))
-    return free
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -1,48 +1,60 @@
-"""Runs a trunk in 8-bit integers, which on a CPU with VNNI is twice as fast as bfloat16.
+"""Runs a trunk in 8-bit integers, with the same weights on any CPU.
 
 Only for the `bounded` activation: its fixed range needs no calibration, so no block depends on another.
 """
 
+from typing import NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from wsisr.models.layers import CEILING, DETAILS_BOUND, Layer
-
-_DETAILS_STEP = DETAILS_BOUND / 127
-_MIDDLE = torch.tensor(128.5)
-_STEP = CEILING / 255
-_GEOMETRY = [1, 1], [0, 0], [1, 1], 1  # Stride, padding, dilation, groups
+from wsisr.models.layers import CEILING, DETAILS_BOUND, Conv, Layer
+from wsisr.models.linear_filter import COLOUR_UNIT, DIFFERENCES
+from wsisr.models.native import IntegerConv
+from wsisr.models.rounding import rounded
 
 
-class IntegerStack:
-    def __init__(self, layers: list[Layer], head: Layer) -> None:
-        first, *rest = layers
-        self._layers = [
-            _IntegerLayer(first, _DETAILS_STEP, 128),
-            *(_IntegerLayer(each, _STEP, 0) for each in rest),
-        ]
-        self._head = _IntegerLayer(head, _STEP, 0)
+class Coding(NamedTuple):
+    """A byte stands for `step` × (byte − `zero`)."""
 
-    def __call__(self, details: Tensor) -> Tensor:
-        steps = torch.add(_MIDDLE, details.float(), alpha=1 / _DETAILS_STEP).clamp_(1, 255)
-        features = steps.to(torch.int16).to(torch.uint8)  # Torch has no fast path from float to uint8.
-        for layer in self._layers:
-            features = layer(features, _STEP, None, "relu")  # It saturates at the ceiling.
-        return self._head(features, 1.0, torch.float32, "none")
+    step: float
+    zero: int
 
 
-class _IntegerLayer:
-    def __init__(self, layer: Layer, step: float, zero: int) -> None:
-        weight = layer.weight.float()
-        self._scales = weight.abs().amax((1, 2, 3)).clamp(min=1e-12) / 127
-        integers = (weight / self._scales[:, None, None, None]).round().to(torch.int8).contiguous()
-        self._packed = torch.ops.onednn.qconv_prepack(integers, self._scales, step, zero, *_GEOMETRY, None)
+DETAILS = Coding(DETAILS_BOUND / 127, 128)
+"""Of their differences. Their colour is the pixel's own bytes, and their spare is anything."""
+FEATURES = Coding(CEILING / 255, 0)
+"""Its ends are the activation's."""
+LINKS = Coding(CEILING / 127, 128)
+"""What is added to features before their activation."""
+
+_DETAIL_STEPS = torch.tensor([*[DETAILS.step] * DIFFERENCES, *[1 / COLOUR_UNIT] * 3, 0])[:, None, None]
+
+
+def as_floats(details: Tensor) -> Tensor:
+    if details.is_floating_point():
+        return details.float()
+    return details.float().sub_(DETAILS.zero).mul_(_DETAIL_STEPS)
+
+
+def in_integers(layers: list[Layer], made: Coding = FEATURES, first: Coding = DETAILS) -> list[Conv]:
+    """Layers of which the first takes details, and the others features."""
+    return [IntegerLayer(layer, FEATURES if index else first, made) for index, layer in enumerate(layers)]
+
+
+class IntegerLayer:
+    def __init__(self, layer: Layer, given: Coding, made: Coding | None = None) -> None:
+        """It takes bytes, and makes bytes or else floats."""
         assert layer.bias is not None
-        self._zeros, self._bias = torch.zeros(len(weight), dtype=torch.int64), layer.bias.float()
-        self._input = step, zero
+        step, zero = made or (1.0, 0)
+        weight = layer.weight * (_DETAIL_STEPS if given is DETAILS else given.step) / step
+        whole, steps = rounded(weight.numpy())
+        bias = layer.bias.numpy() / step + zero - given.zero * steps * whole.sum((1, 2, 3), np.int64)
+        self._conv = IntegerConv(whole, steps, bias)
+        self._alone, self._link_step = self._conv.bytes if made else self._conv.floats, LINKS.step / step
 
-    def __call__(self, features: Tensor, step: float, dtype: torch.dtype | None, activation: str) -> Tensor:
-        weights = self._packed, self._scales, self._zeros, self._bias
-        return torch.ops.onednn.qconv2d_pointwise(
-            features, *self._input, *weights, *_GEOMETRY, step, 0, dtype, activation, [], ""
-        )
+    def __call__(self, features: Tensor, links: Tensor | None = None) -> Tensor:
+        if links is None:
+            return self._alone(features)
+        return self._conv.onto(features, links, self._link_step, LINKS.zero)

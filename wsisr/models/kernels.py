@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from wsisr.models.conditions import Told, condition, condition_count
-from wsisr.models.linear_filter import bicubic_corner, details_kernel, stage_count
+from wsisr.models.integer_filter import IntegerKernel
+from wsisr.models.linear_filter import FloatKernel, Kernel, bicubic_corner, stage_count
 from wsisr.records import LOSSLESS, MAX_BLUR, SCALES, WORST_QUALITY, Coding, jpeg_loss
 
 
@@ -20,10 +21,14 @@ class LinearFilter(nn.Module, ABC):
         self.later = nn.Buffer(bicubic_corner().repeat(len(SCALES) - 1, 1, 1, 1, 1))
         """For the last stage, and the one before it."""
 
-    def kernels(self, scale: int, told: Told, dtype: torch.dtype) -> list[Tensor]:
+    @property
+    def device(self) -> torch.device:
+        return self.later.device
+
+    def kernels(self, scale: int, told: Told, dtype: torch.dtype) -> list[Kernel]:
         """One for each stage."""
         corners = self.corner(scale, told), *self.later[: stage_count(scale) - 1].flip(0)
-        return [details_kernel(corner, dtype) for corner in corners]
+        return [IntegerKernel(each) if dtype == torch.int8 else FloatKernel(each, dtype) for each in corners]
 
     @abstractmethod
     def corner(self, scale: int, told: Told) -> Tensor:

@@ -1,12 +1,13 @@
 """Convolutions that are conditioned on what the input went through, at no cost per pixel."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from wsisr.models.native import exact_conv2d
 from wsisr.models.settings import NetworkSettings
 
 SLOPE = 0.1
@@ -15,18 +16,32 @@ DETAILS_BOUND = 6.0
 _SMALL_IMAGE = 20480
 
 
+class Conv(Protocol):
+    def __call__(self, features: Tensor, links: Tensor | None = None) -> Tensor:
+        """`links` are added before the activation, and may be overwritten."""
+
+
 class Layer(NamedTuple):
     weight: Tensor
     """In training, with a first dimension for the images of the batch: each has its own."""
     bias: Tensor | None = None
+    activation: str | None = None
 
-    def __call__(self, features: Tensor) -> Tensor:
+    def __call__(self, features: Tensor, links: Tensor | None = None) -> Tensor:
+        features = self._convolved(features)
+        if links is not None:
+            features += links
+        if self.activation == "bounded":  # In place, the gradient would need a copy.
+            return F.hardtanh(features, 0, CEILING, inplace=not features.requires_grad)
+        return F.leaky_relu_(features, SLOPE) if self.activation else features
+
+    def _convolved(self, features: Tensor) -> Tensor:
         if self.weight.ndim == 5:
             return self._one_by_one(features) if features.is_cpu else self._as_groups(features)
         # To a small image that is alone in its batch, torch gives another kernel, which rounds otherwise.
         if len(features) == 1 and features.numel() <= _SMALL_IMAGE:
-            return self(torch.cat([features, features]))[:1]
-        return F.conv2d(features, self.weight, self.bias)
+            return self._convolved(torch.cat([features, features]))[:1]
+        return exact_conv2d(features, self.weight, self.bias)
 
     def _one_by_one(self, features: Tensor) -> Tensor:
         biases = [None] * len(features) if self.bias is None else self.bias
@@ -43,14 +58,8 @@ class Layer(NamedTuple):
 
 def clamp_details(details: Tensor, activation: str) -> Tensor:
     """The details as a trunk's first layer takes them."""
-    return details.clamp(-DETAILS_BOUND, DETAILS_BOUND) if activation == "bounded" else details
-
-
-def activated(features: Tensor, activation: str) -> Tensor:
-    if activation == "leaky":
-        return F.leaky_relu_(features, SLOPE)
-    # In place, the gradient would need a copy.
-    return F.hardtanh(features, 0, CEILING, inplace=not features.requires_grad)
+    is_unbounded = activation == "bounded" and details.is_floating_point()
+    return details.clamp(-DETAILS_BOUND, DETAILS_BOUND) if is_unbounded else details
 
 
 class ConditionedConv(nn.Module):
@@ -83,13 +92,13 @@ class ConditionedConv(nn.Module):
             identity[:, side // 2, side // 2] = torch.eye(outputs)
         self.identity = nn.Buffer(identity.flatten(1), persistent=False)
 
-    def forward(self, embedding: Tensor, dtype: torch.dtype) -> Layer:
+    def forward(self, embedding: Tensor, dtype: torch.dtype, activation: str | None = None) -> Layer:
         gain, shift = torch.inner(embedding, self.modulation).chunk(2, -1)
         weight = torch.addcmul(self.identity, self.matrix, 1 + gain[..., None])
         if self.matrix_changes is not None:
             weight = weight + torch.inner(embedding, self.matrix_changes.view(*self.matrix.shape, -1))
         weight = weight.to(dtype).unflatten(-1, self.shape[1:]).movedim(-1, -3)
-        return Layer(weight, (self.bias + shift).to(dtype))
+        return Layer(weight, (self.bias + shift).to(dtype), activation)
 
 
 class ConditionEmbedding(nn.Module):

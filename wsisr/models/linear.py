@@ -1,19 +1,17 @@
 """The linear filter as a model, and as what the networks start from."""
 
 import math
-from collections.abc import Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
 
-from wsisr.geometry import Size
 from wsisr.measuring import meter
 from wsisr.measuring.signs import SIGNS
 from wsisr.models.conditions import condition_count
 from wsisr.models.kernels import MeasuredFilter, TabulatedFilter
-from wsisr.models.linear_filter import REACH, cascade_margin, enlarged, first_details
+from wsisr.models.linear_filter import REACH, cascade_margin
 from wsisr.models.settings import FilterSettings
-from wsisr.models.tensors import centre, to_pixels
+from wsisr.models.tensors import centre
 from wsisr.models.upscaler import Decisions, Network, Setup, Upscaler
 from wsisr.records import Measures
 
@@ -41,6 +39,8 @@ class FilteredNetwork(Network):
 
 
 class Linear(FilteredNetwork):
+    runs_in_integers = True
+
     def upscaler(self, setup: Setup) -> Upscaler:
         return LinearUpscaler(self, setup)
 
@@ -54,6 +54,8 @@ class LinearUpscaler(Upscaler):
         self.kernels = net.linear.kernels(setup.scale, setup.degradation, setup.dtype)
         self.spare_dead = net.settings.measured
 
-    def restore(self, crops: Tensor, extents: Sequence[Size]) -> tuple[Tensor, Decisions]:
-        image = enlarged(*first_details(crops, self.kernels[0], self.spare_dead), self.kernels)
-        return to_pixels(centre(image, self.tile_output_px)), Decisions()
+    def restore(self, crops: Tensor, extents: Tensor) -> tuple[Tensor, Decisions]:
+        first, *later = self.kernels
+        return centre(
+            first.of_crops(crops, self.spare_dead).enlarged(later), self.tile_output_px
+        ), Decisions()

@@ -5,7 +5,11 @@ resolution: how the four output pixels differ from the input pixel (12), the inp
 Those differences are small, so they keep their precision in 16 bits while the image stays in float32.
 """
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from functools import cache
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -13,7 +17,8 @@ from torch import Tensor
 
 from wsisr.models.dead_pixels import spikes_of
 from wsisr.models.layers import Layer
-from wsisr.models.tensors import centre, to_float
+from wsisr.models.native import mixed_channels
+from wsisr.models.tensors import centre, taken
 
 REACH = 4
 SIDE = 2 * REACH + 1
@@ -21,6 +26,7 @@ CHANNELS = 16
 DIFFERENCES = 12
 UNIT = 8.0
 """Grey levels per unit of the details' differences, or of a network's correction."""
+COLOUR_UNIT = 64.0
 
 
 def stage_count(scale: int) -> int:
@@ -38,10 +44,106 @@ def bicubic_corner() -> Tensor:
     return _interpolating(torch.tensor([0, 0, -3, 29, 111, -9, 0, 0, 0]) / 128)
 
 
-@cache
-@torch.inference_mode(False)  # Training uses it too.
-def _bilinear_kernel(device: torch.device, dtype: torch.dtype) -> Tensor:
-    return details_kernel(_interpolating(torch.tensor([0, 0, 0, 1, 3, 0, 0, 0, 0]) / 4).to(device), dtype)
+def mirror_images(corner: Tensor) -> Tensor:
+    """The kernels of all four output pixels, from that of the top left one."""
+    return torch.cat([corner, corner.flip(-1), corner.flip(-2), corner.flip(-2, -1)], -4)
+
+
+@dataclass(frozen=True)
+class Filtered(ABC):
+    """A batch of images with what one stage's kernel makes of them."""
+
+    image: Tensor
+
+    @property
+    @abstractmethod
+    def details(self) -> Tensor: ...
+
+    @abstractmethod
+    def doubled(self, correction: Tensor | None = None) -> Tensor:
+        """The image at twice the resolution, over the area of `correction` or else of the details."""
+
+    @abstractmethod
+    def add_details(self, part: slice, details: Tensor) -> None:
+        """To those of some of the batch."""
+
+    def enlarged(self, later: Sequence[Kernel]) -> Tensor:
+        """Through this stage and the later ones."""
+        image = self.doubled()
+        for kernel in later:
+            image = kernel(image).doubled()
+        return image
+
+    def part(self, chosen: Tensor) -> Self:
+        """Some of the batch."""
+        held = (getattr(self, field.name).permute(0, 2, 3, 1) for field in fields(self))
+        return type(self)(*(taken(each, (chosen,)).permute(0, 3, 1, 2) for each in held))
+
+
+class Kernel(ABC):
+    """One stage of the filter, in some arithmetic."""
+
+    dtype = torch.float32
+
+    @abstractmethod
+    def __call__(self, image: Tensor) -> Filtered: ...
+
+    def of_crops(self, crops: Tensor, spare_dead: bool) -> Filtered:
+        """They are 8-bit. With `spare_dead`, a dead pixel is only interpolated."""
+        image = crops.permute(0, 3, 1, 2)
+        if not spare_dead or (spikes := spikes_of(crops)) is None:
+            return self(image)
+        filtered, bilinear = self(image - spikes), _bilinear(crops.device, self.dtype)
+        filtered.image.copy_(image)
+        spiked = spikes.flatten(1).any(1).nonzero()[:, 0].tolist() if crops.is_cpu else None
+        for part in [slice(index, index + 1) for index in spiked] if spiked else [slice(None)]:
+            filtered.add_details(part, bilinear(spikes[part] + 128).details)
+        return filtered
+
+
+class FloatKernel(Kernel):
+    """Pixels go through in pairs: 16-bit convolutions pad three channels to four, but take six whole."""
+
+    def __init__(self, corner: Tensor, dtype: torch.dtype) -> None:
+        detail = (mirror_images(corner) / UNIT).to(dtype)
+        # A flat colour must stay flat after rounding, so the smallest tap takes up what rounding left over.
+        detail[..., 0, 0] -= detail.float().sum((-2, -1)).to(dtype)
+        colour = detail.new_zeros(*corner.shape[:-4], CHANNELS - DIFFERENCES, 3, SIDE, SIDE)
+        colour[..., :3, :, REACH, REACH] = torch.eye(3, device=corner.device) / COLOUR_UNIT
+        single = torch.cat([detail, colour], -4).movedim(-3, -1)
+        pair = torch.cat([F.pad(single, (0, 0, 0, 1)), F.pad(single, (0, 0, 1, 0))], -4)
+        self.dtype, self.layer = dtype, Layer(pair.view(*pair.shape[:-2], REACH + 1, 6).movedim(-1, -3))
+
+    def __call__(self, image: Tensor) -> FloatFiltered:
+        image = image.float()
+        pixels = (image - 128).to(self.dtype).permute(0, 2, 3, 1)
+        count, height, width, _ = pixels.shape
+        pairs = self.layer(pixels.reshape(count, height, width // 2, 6).permute(0, 3, 1, 2))
+        details = pairs.permute(0, 2, 3, 1).reshape(count, height - 2 * REACH, -1, CHANNELS)
+        return FloatFiltered(image, details.permute(0, 3, 1, 2))
+
+
+@dataclass(frozen=True)
+class FloatFiltered(Filtered):
+    _details: Tensor
+
+    @property
+    def details(self) -> Tensor:
+        return self._details
+
+    def doubled(self, correction: Tensor | None = None) -> Tensor:
+        side = (self.details if correction is None else correction).shape[-1]
+        parts = centre(self.details, side).to(torch.float32, copy=True)
+        if correction is not None:
+            parts += correction
+        parts[:, DIFFERENCES : DIFFERENCES + 3] = centre(self.image, side)
+        # The input pixel is added to each difference by a matrix: torch is slow on interleaved channels.
+        phases = mixed_channels(parts, _summing(parts.device))
+        rows = phases.permute(0, 2, 3, 1).unflatten(3, (2, 6)).transpose(2, 3)
+        return rows.reshape(-1, 2 * side, 2 * side, 3).permute(0, 3, 1, 2)
+
+    def add_details(self, part: slice, details: Tensor) -> None:
+        self.details[part].add_(details)
 
 
 def _interpolating(taps: Tensor) -> Tensor:
@@ -50,67 +152,13 @@ def _interpolating(taps: Tensor) -> Tensor:
     return torch.eye(3)[:, :, None, None] * kernel
 
 
-def first_details(crops: Tensor, kernel: Tensor, spare_dead: bool) -> tuple[Tensor, Tensor]:
-    """8-bit crops as an image, and its details. With `spare_dead`, a dead pixel is only interpolated."""
-    image = to_float(crops)
-    if not spare_dead or (spikes := spikes_of(crops)) is None:
-        return image, details_of(image, kernel)
-    bilinear = _bilinear_kernel(kernel.device, kernel.dtype)
-    return image, details_of(image - spikes, kernel) + details_of(spikes + 128, bilinear)
-
-
-def details_of(image: Tensor, kernel: Tensor) -> Tensor:
-    """Pixels go through in pairs: 16-bit convolutions pad three channels to four, but take six whole."""
-    pixels = (image - 128).to(kernel.dtype).permute(0, 2, 3, 1)
-    count, height, width, _ = pixels.shape
-    pairs = Layer(kernel)(pixels.reshape(count, height, width // 2, 6).permute(0, 3, 1, 2))
-    return pairs.permute(0, 2, 3, 1).reshape(count, height - 2 * REACH, -1, CHANNELS).permute(0, 3, 1, 2)
-
-
-def doubled(image: Tensor, details: Tensor, correction: Tensor | None = None) -> Tensor:
-    """The image at twice the resolution, over the area of `correction` or else of `details`."""
-    side = (details if correction is None else correction).shape[-1]
-    parts = centre(details, side).to(torch.float32, copy=True)
-    if correction is not None:
-        parts += correction
-    parts[:, DIFFERENCES : DIFFERENCES + 3] = centre(image, side)
-    phases = _phases(parts)
-    rows = phases.permute(0, 2, 3, 1).unflatten(3, (2, 6)).transpose(2, 3)
-    return rows.reshape(-1, 2 * side, 2 * side, 3).permute(0, 3, 1, 2)
-
-
-def enlarged(image: Tensor, details: Tensor, kernels: list[Tensor]) -> Tensor:
-    """Every stage of the filter, given the first stage's details."""
-    image = doubled(image, details)
-    for kernel in kernels[1:]:
-        image = doubled(image, details_of(image, kernel))
-    return image
+@cache
+@torch.inference_mode(False)  # Training uses what is cached too.
+def _bilinear(device: torch.device, dtype: torch.dtype) -> FloatKernel:
+    return FloatKernel(_interpolating(torch.tensor([0, 0, 0, 1, 3, 0, 0, 0, 0]) / 4).to(device), dtype)
 
 
 @cache
+@torch.inference_mode(False)
 def _summing(device: torch.device) -> Tensor:
-    with torch.inference_mode(False):  # Training uses it too.
-        return torch.cat([torch.eye(DIFFERENCES) * UNIT, torch.eye(3, 4).repeat(4, 1)], 1).to(device).float()
-
-
-def _phases(parts: Tensor) -> Tensor:
-    """Adds the input pixel to each difference. As a matrix: torch is slow on interleaved channels."""
-    matrix = _summing(parts.device)
-    if parts.is_cpu and torch.backends.mkldnn.is_available():  # Left to choose, torch takes a slower way.
-        parts = parts.contiguous(memory_format=torch.channels_last)
-        return torch.mkldnn_convolution(parts, matrix[..., None, None], None, [0, 0], [1, 1], [1, 1], 1)
-    # A GPU's float32 convolution keeps only 10 bits, which is too few for the image.
-    return (parts.permute(0, 2, 3, 1) @ matrix.T).permute(0, 3, 1, 2)
-
-
-def details_kernel(corner: Tensor, dtype: torch.dtype) -> Tensor:
-    """As `details_of` takes it, from the kernel of the top left output pixel."""
-    detail = torch.cat([corner, corner.flip(-1), corner.flip(-2), corner.flip(-2, -1)], -4) / UNIT
-    detail = detail.to(dtype)
-    # A flat colour must stay flat after rounding, so the smallest tap takes up what rounding left over.
-    detail[..., 0, 0] -= detail.float().sum((-2, -1)).to(dtype)
-    colour = detail.new_zeros(*corner.shape[:-4], CHANNELS - DIFFERENCES, 3, SIDE, SIDE)
-    colour[..., :3, :, REACH, REACH] = torch.eye(3, device=corner.device) / 64
-    single = torch.cat([detail, colour], -4).movedim(-3, -1)
-    pair = torch.cat([F.pad(single, (0, 0, 0, 1)), F.pad(single, (0, 0, 1, 0))], -4)
-    return pair.view(*pair.shape[:-2], REACH + 1, 6).movedim(-1, -3)
+    return torch.cat([torch.eye(DIFFERENCES) * UNIT, torch.eye(3, 4).repeat(4, 1)], 1).float().to(device)

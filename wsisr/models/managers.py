@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from wsisr.models.integers import as_floats
 from wsisr.models.linear_filter import DIFFERENCES
 from wsisr.models.tensors import by_rows
 
@@ -30,10 +31,10 @@ class Managers(nn.Module):
         cell = math.gcd(CELL, side, step)
         # Two rows of a cell tell enough of its detail, and one pixel of its colour.
         skip = max(1, cell // 2)
-        sample = details[:, :, skip // 2 :: skip].float().abs()
+        sample = as_floats(details[:, :, skip // 2 :: skip]).abs()
         energy = (F.avg_pool2d(sample, (cell // skip, cell)) + 0.01).log() / 2 + 1
-        colour = details[:, DIFFERENCES : DIFFERENCES + 3, cell // 2 :: cell, cell // 2 :: cell].float()
-        cells = torch.cat([energy, colour], 1).permute(0, 2, 3, 1)
+        middles = as_floats(details[:, :, cell // 2 :: cell, cell // 2 :: cell])
+        cells = torch.cat([energy, middles[:, DIFFERENCES : DIFFERENCES + 3]], 1).permute(0, 2, 3, 1)
         known = condition[..., None, None, : self.conditions].expand(*cells.shape[:3], -1)
         features = self.cells(torch.cat([cells, known], 3)).permute(0, 3, 1, 2)
         rows = F.avg_pool2d(features, (side // cell, 1), (step // cell, 1))

@@ -1,15 +1,15 @@
 """What an architecture offers: a network, which is set up as an upscaler of batches of tiles."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
 from wsisr.errors import ModelError
-from wsisr.geometry import Region, Size
+from wsisr.geometry import Region
 from wsisr.models.settings import Effort, Settings
 from wsisr.records import BICUBIC_REACH, Degradation, Pixels, TileRecord, blank_record
 
@@ -21,8 +21,7 @@ class Setup:
     effort: Effort
     device: torch.device
     dtype: torch.dtype
-    integers: bool = False
-    """Whether a trunk that can run in 8-bit integers should."""
+    """Of convolutions. It is int8 only for a network that `runs_in_integers`."""
 
 
 class Placement(NamedTuple):
@@ -33,8 +32,15 @@ class Placement(NamedTuple):
     """The part of it that is inside the output."""
 
 
+@dataclass(frozen=True)
 class Decisions:
-    """What a model decided about a batch, kept on its device until a log wants it. Here, nothing."""
+    """What a model decided about a batch. Here, nothing.
+
+    A subclass is a dataclass of tensors, each with one row for every tile.
+    """
+
+    def mapped(self, change: Callable[[Tensor], Tensor]) -> Self:
+        return replace(self, **{name: change(value) for name, value in vars(self).items()})
 
     def records(self, tiles: Sequence[Placement]) -> list[TileRecord]:
         return [blank_record(tile.shown, "done") for tile in tiles]
@@ -50,7 +56,6 @@ class Upscaler(ABC):
     """Input pixels of context around a tile; at least what bicubic interpolation needs."""
     cpu_batch = 8
     """Tiles at a time: enough to be worth a call, and few enough for the cache."""
-    in_integers = False
 
     def __init__(self, settings: Settings, setup: Setup) -> None:
         self.setup, self.scale = setup, setup.scale
@@ -59,20 +64,22 @@ class Upscaler(ABC):
 
     @property
     def arithmetic(self) -> str:
-        """The number types that it runs in."""
-        return str(self.setup.dtype).removeprefix("torch.") + "+int8" * self.in_integers
+        """The number type that it runs in."""
+        return str(self.setup.dtype).removeprefix("torch.")
 
     @abstractmethod
-    def restore(self, crops: Tensor, extents: Sequence[Size]) -> tuple[Tensor, Decisions]:
-        """Enlarges 8-bit tiles that come with `margin`: batch × height × width × RGB.
+    def restore(self, crops: Tensor, extents: Tensor) -> tuple[Tensor, Decisions]:
+        """Enlarges 8-bit tiles that come with `margin`, batch × height × width × RGB, to an image of each.
 
-        `extents` are how many of each tile's output pixels lie on the slide. Raises `FloatingPointError`
-        if a result is not finite.
+        `extents` are the width and height of each tile's output pixels that lie on the slide. An overflow
+        must show in its tile's image. On a GPU, nothing here may wait for a result.
         """
 
 
 class Network(nn.Module, ABC):
     """An architecture's weights."""
+
+    runs_in_integers = False
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
@@ -82,7 +89,7 @@ class Network(nn.Module, ABC):
     def upscaler(self, setup: Setup) -> Upscaler: ...
 
     def for_glass(self, setup: Setup) -> Upscaler | None:
-        """What bare glass gets, if more than bicubic interpolation. Its tiles have the same margin."""
+        """What bare glass gets, if more than bicubic interpolation. Its tiles have this network's margin."""
         return None
 
     def full_mode(self, scans: Sequence[Pixels], degradation: Degradation) -> Pixels:

@@ -8,7 +8,7 @@ from wsisr.records import Pixels
 OUTPUT_CHUNK = 512
 """The side of the squares in which an output is stored."""
 
-_BAND = 64
+_BAND = 128
 """Rows halved at a time, which stay in the cache."""
 
 
@@ -22,19 +22,16 @@ def level_sizes(size: Size) -> list[Size]:
 
 def halved(pixels: Pixels) -> Pixels:
     """The mean of each 2×2. One axis rounds down and the other up, so colours do not drift."""
-    import torch
-
     height, width, _ = pixels.shape
     pixels = padded(pixels, Size(width + width % 2, height + height % 2))
     half = np.empty((len(pixels) // 2, pixels.shape[1] // 2, 3), np.uint8)
     for top in range(0, len(half), _BAND):
         upper, lower = (pixels[2 * top + odd : 2 * (top + _BAND) : 2] for odd in (0, 1))
-        rows = upper ^ lower
-        rows //= 2
-        rows += upper & lower
-        band = torch.from_numpy(rows)[None].permute(0, 3, 1, 2)
-        band = torch.nn.functional.interpolate(band, (len(rows), half.shape[1]), mode="bilinear")
-        half[top : top + _BAND] = band[0].permute(1, 2, 0).numpy()
+        rows = (upper & lower) + (upper ^ lower) // 2
+        left, right = rows[:, :-1], rows[:, 1:]
+        means = (left | right) - (left ^ right) // 2
+        for channel in range(3):  # numpy would copy whole pixels far more slowly.
+            half[top : top + _BAND, :, channel] = means[:, ::2, channel]
     return half
 
 

@@ -65,14 +65,13 @@ class ActorCritic(StarObjective):
 
         for _ in range(self.net.settings.steps):
             proposal, response = agents.propose(patches), actions.responses(patches.image)
-            policy = (-agents.costs(proposal, response)).log_softmax(1)
+            policy = (-agents.costs(proposal, response).abs()).log_softmax(1)
             chosen, before = _sampled(policy, rng), distance()
             with torch.no_grad():
                 agents.act(patches, response, proposal.strengths, chosen)
             rewards.append(before - distance())
             chances.append(policy.gather(1, chosen[:, None])[:, 0])
             losses.append(ENTROPY * (policy.exp() * policy).sum(1).mean())
-            assert proposal.features is not None
             seen, strengths = proposal.features.float(), proposal.strengths / agents.limits
             value = self.pixel_critic(_joined(seen, strengths.detach())).permute(0, 3, 1, 2)
             values.append(F.interpolate(value, scale_factor=float(agents.scale))[:, 0])

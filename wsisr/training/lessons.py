@@ -23,7 +23,7 @@ from wsisr.measuring.meter import Meter
 from wsisr.measuring.sample import measure_image
 from wsisr.models.devices import find_device
 from wsisr.models.linear import FilteredNetwork
-from wsisr.models.linear_filter import REACH, cascade_margin, details_of, doubled
+from wsisr.models.linear_filter import REACH, cascade_margin
 from wsisr.models.tensors import centre, to_float, to_pixels
 from wsisr.records import SCALES, Degradation, Pixels
 from wsisr.slides.regions import mirrored_crop
@@ -85,7 +85,7 @@ class SimulatedLessons(Dataset[_Draft]):
         self.teacher = load_model(training.teacher) if training.teacher else None
         self.teachers_meter = self.teacher.meter if self.teacher else None
         if self.teacher:
-            self.teacher.net.to(find_device(device))
+            self.teacher.net.to(find_device(device).device)
 
     def given(self, steps: Iterable[Step], count: int, taught: bool) -> Iterator[tuple[Step, list[Lesson]]]:
         now, ahead = tee(self._keys(steps, count))
@@ -139,7 +139,7 @@ class SimulatedLessons(Dataset[_Draft]):
             margin = cascade_margin(REACH, scale)
             filtered = F.pad(_image(images[1]), [margin] * 4, "reflect")
             for stage, kernel in enumerate(self.linear.kernels(scale, degradation, torch.float32), 1):
-                filtered = doubled(filtered, details_of(filtered, kernel))
+                filtered = kernel(filtered).doubled()
                 truth = _image(images[1 << stage])
                 where = F.interpolate(bare, truth.shape[2:])
                 images[1 << stage] = _pixels(torch.lerp(truth, centre(filtered, truth.shape[-1]), where))

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from wsisr.data.batches import Batch, cropped
-from wsisr.models.devices import fastest_precision
+from wsisr.models.devices import training_float
 from wsisr.models.rcnn.network import Rcnn
 from wsisr.models.star_rl.network import StarRl
 from wsisr.training.actor_critic import ActorCritic
@@ -48,10 +48,7 @@ class Loop:
     report: Callable[[Progress], None]
 
     def __post_init__(self) -> None:
-        # Training has no loss scaling, so it needs bfloat16's range even where inference uses float16.
-        cuda = self.device.type == "cuda"
-        modern = cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-        dtype = (torch.bfloat16 if modern else torch.float32) if cuda else fastest_precision(self.device)
+        dtype = training_float(self.device)
         self.objective: Objective
         if isinstance(self.net, Rcnn):
             self.objective = RcnnObjective(self.net, self.training, dtype)

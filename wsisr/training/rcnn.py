@@ -27,8 +27,8 @@ class RcnnObjective(Objective):
     def loss(self, batch: Batch, progress: float, rng: np.random.Generator) -> Tensor:
         full = rng.random() < self.recipe.full_share
         stages = self.net.stages(batch.scale, batch.told, self.dtype, full)
-        _, details = linear_filter.first_details(batch.scan, stages[0].kernel, self.net.settings.measured)
-        results = run_stages(stages, batch.ladder[: -1 if full else 1], details)
+        filtered = stages[0].kernel.of_crops(batch.scan, self.net.settings.measured)
+        results = run_stages(stages, filtered, batch.ladder[1:-1] if full else ())
         losses = [self._stage_loss(*pair) for pair in zip(results, batch.ladder[1:], strict=True)]
         return torch.stack(losses[-1 - self.recipe.intermediates :]).mean()
 
@@ -48,16 +48,12 @@ class RcnnObjective(Objective):
         truth = batch.ladder[1]
         with torch.no_grad():
             stages = self.net.stages(batch.scale, batch.told, self.dtype)
-            low, details = linear_filter.first_details(
-                batch.scan, stages[0].kernel, self.net.settings.measured
-            )
-            worked = next(run_stages(stages, [low], details)).image
+            filtered = stages[0].kernel.of_crops(batch.scan, self.net.settings.measured)
+            worked = next(run_stages(stages, filtered)).image
         crop = worked.shape[-1] // (2 * CELL) * CELL
-        details = centre(details, crop)
-        features = self.net.managers.survey(
-            details, condition(batch.told, batch.scale, low.device), crop, crop
-        )
-        return features, error(linear_filter.doubled(low, details), truth), error(worked, truth)
+        known = condition(batch.told, batch.scale, worked.device)
+        features = self.net.managers.survey(centre(filtered.details, crop), known, crop, crop)
+        return features, error(filtered.doubled(), truth), error(worked, truth)
 
 
 def _ssim(image: Tensor, truth: Tensor) -> Tensor:

@@ -29,6 +29,7 @@ class StarObjective(Objective):
     def begin(self, batch: Batch) -> tuple[Agents, State, Tensor]:
         agents = self.net.agents(batch.scale, batch.told, self.dtype)
         state = agents.begin(batch.scan)
+        state.image = state.image.contiguous()  # The actions are faster on planes.
         return agents, state, centre(batch.ladder[-1], state.image.shape[-1] - 2 * actions.REACH)
 
     def loss(self, batch: Batch, progress: float, rng: np.random.Generator) -> Tensor:
@@ -43,7 +44,7 @@ class StarObjective(Objective):
                 if progress < self.recipe.warm_share:
                     break
             response = actions.responses(state.image)
-            costs = agents.costs(proposal, response)
+            costs = agents.costs(proposal, response).abs()
             multiple = actions.multiples(proposal.strengths, agents.nudge)[:, :, None, None]
             along = actions.by_action((response * missing[:, None]).mean(2))
             length = actions.by_action(response.square().mean(2))

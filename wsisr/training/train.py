@@ -16,7 +16,7 @@ from wsisr.data.samples import Notify, Sample
 from wsisr.data.simulation.shots import Simulated
 from wsisr.errors import DataError, OutputError, UsageError, naming
 from wsisr.models.checkpoint import Card
-from wsisr.models.devices import find_device, torch_threads
+from wsisr.models.devices import find_device, torch_threads, working_on
 from wsisr.models.linear import Linear
 from wsisr.models.rcnn.network import Rcnn
 from wsisr.models.registry import DEFAULT_MODEL
@@ -90,8 +90,15 @@ def train(
     if not isinstance(net, Linear | Rcnn | StarRl):
         raise UsageError(f"wsisr cannot train the architecture {card.architecture}")
     minutes = minutes or (None if config else DEFAULT_MINUTES)
-    where = find_device(device)
-    with naming(path, OutputError), workspace(path) as folder, torch_threads(threads or allotted_cpus()):
+    where, notices = find_device(device)
+    for notice in notices:
+        notify(f"Note: {notice}")
+    with (
+        naming(path, OutputError),
+        workspace(path) as folder,
+        torch_threads(threads or allotted_cpus()),
+        working_on(where),
+    ):
         if path.exists():
             raise OutputError(
                 f"{path} exists, and training never replaces a checkpoint; choose another with -o"

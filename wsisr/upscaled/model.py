@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -13,11 +13,13 @@ import torch
 from wsisr.errors import UsageError
 from wsisr.measuring.meter import Meter, meter_in
 from wsisr.measuring.sample import measure_image
+from wsisr.models.bicubic import BicubicUpscaler
 from wsisr.models.checkpoint import Card, Checkpoint, read_checkpoint
-from wsisr.models.devices import fastest_precision, find_device, has_fast_integers
+from wsisr.models.devices import CPU, fastest_float, find_device, working_on
 from wsisr.models.linear import FilteredNetwork, Linear
+from wsisr.models.native import has_integers
 from wsisr.models.settings import Effort, FilterSettings
-from wsisr.models.upscaler import Network, Setup
+from wsisr.models.upscaler import Network, Setup, Upscaler
 from wsisr.models.weights import load_network, network_bytes
 from wsisr.options import check_choice
 from wsisr.records import Degradation, Measures, Pixels, TileRecord
@@ -94,29 +96,37 @@ class Model:
         threshold: float = Effort.threshold,
         device: str = "auto",
         precision: str = "auto",
+        slot: int = 0,
     ) -> Tiler:
-        """The model, set up for just this degradation."""
+        """The model, set up for just this degradation. Different `slot`s take different GPUs."""
         self.card.check_scale(scale, self.name)
         check_device(device)
         check_choice("precision", precision, (*PRECISIONS, "bfloat16", "float16"))
-        where, fastest = find_device(str(device)), precision == "auto"
-        setup = Setup(
-            int(scale),
-            degradation,
-            Effort(patches, threshold),
-            where,
-            fastest_precision(where) if fastest else getattr(torch, precision),
-            integers=fastest and has_fast_integers(where),
-        )
-        is_there = all(
-            tensor.device == where for tensor in islice(chain(self.net.parameters(), self.net.buffers()), 1)
-        )
-        net = self.net if is_there else copy.deepcopy(self.net).to(where)
-        set_up, for_glass = torch.no_grad()(net.upscaler), torch.no_grad()(net.for_glass)
-        exact = replace(setup, dtype=torch.float32, integers=False)
-        return Tiler(
-            set_up(setup), cache(lambda: set_up(exact)), for_glass(setup), self.card.kind.has_actions
-        )
+        where, notices = find_device(str(device), slot)
+        if precision != "auto":
+            dtype = getattr(torch, precision)
+        else:
+            dtype = (
+                torch.int8
+                if where == CPU and self.net.runs_in_integers and has_integers()
+                else fastest_float(where)
+            )
+        setup = Setup(int(scale), degradation, Effort(patches, threshold), where, dtype)
+        tensors = islice(chain(self.net.parameters(), self.net.buffers()), 1)
+        with working_on(where), torch.no_grad():
+            net = (
+                self.net
+                if all(each.device == where for each in tensors)
+                else copy.deepcopy(self.net).to(where)
+            )
+            upscaler = net.upscaler(setup)
+            for_glass = net.for_glass(setup) or BicubicUpscaler(net.settings, setup)
+
+        def in_float32() -> Upscaler:
+            with working_on(where), torch.no_grad():
+                return net.upscaler(replace(setup, dtype=torch.float32))
+
+        return Tiler(upscaler, in_float32, for_glass, self.card.kind.has_actions, notices)
 
 
 @dataclass(frozen=True)

@@ -103,8 +103,9 @@ class UpscaledSlide(Slide):
     def load(self) -> None:
         upscaler = self.tiler.upscaler
         self.provenance = replace(
-            self.provenance, device=upscaler.setup.device.type, arithmetic=upscaler.arithmetic
+            self.provenance, device=str(upscaler.setup.device), arithmetic=upscaler.arithmetic
         )
+        self.info = replace(self.info, notices=tuple(dict.fromkeys(self.info.notices + self.tiler.notices)))
 
     def tiles(self, region: Region) -> list[Region]:
         """The model's tiles that touch a region, row by row. Their grid is fixed in the source."""
@@ -143,13 +144,17 @@ class UpscaledSlide(Slide):
 
 def _set_up(wanted: _Wanted) -> Tiler:
     def loaded() -> Tiler:
-        from wsisr.models.devices import find_device
         from wsisr.upscaled.model import Model
 
         checkpoint, scale, degradation, patches, threshold, device, slot, precision = wanted
-        device = str(find_device(device, slot))
         return _models.get(checkpoint, Model.of).tiler(
-            scale, degradation, patches=patches, threshold=threshold, device=device, precision=precision
+            scale,
+            degradation,
+            patches=patches,
+            threshold=threshold,
+            device=device,
+            precision=precision,
+            slot=slot,
         )
 
     with model_threads(1) as thread:

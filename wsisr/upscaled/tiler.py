@@ -2,23 +2,25 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from wsisr.errors import ModelError
 from wsisr.geometry import Region, Size
-from wsisr.models.bicubic import interpolated
-from wsisr.models.devices import STREAMS, download, free_memory, own_stream, upload
+from wsisr.models.devices import CPU, working_on
 from wsisr.models.tensors import windows
 from wsisr.models.upscaler import Decisions, Placement, Upscaler
 from wsisr.records import Pixels, TileRecord, blank_record
 from wsisr.slides.regions import mirrored_crop
+from wsisr.upscaled.batches import Batches, CpuBatches, Restored
 from wsisr.upscaled.glass import is_glass
+from wsisr.upscaled.gpu_batches import GpuBatches
 
-TILE_BYTES = 48 << 20
-"""GPU memory to allow for each tile of a batch."""
+_NOT_FINITE = "the model's weights give results that are not finite"
 
 
 class Decided(NamedTuple):
@@ -70,16 +72,14 @@ class Tiler:
         self,
         upscaler: Upscaler,
         in_float32: Callable[[], Upscaler],
-        for_glass: Upscaler | None,
+        for_glass: Upscaler,
         has_actions: bool,
+        notices: tuple[str, ...],
     ) -> None:
         """`in_float32` gives the upscaler that redoes a tile when reduced precision overflows."""
-        self.upscaler, self._in_float32, self._glass = upscaler, in_float32, Glass(has_actions)
-        self._for_glass = for_glass
-        self._device = device = upscaler.setup.device
-        self.batch = upscaler.cpu_batch
-        if device.type == "cuda":  # As large as memory allows.
-            self.batch = max(1, free_memory(device) // (STREAMS * TILE_BYTES))
+        self.upscaler, self.notices, self._glass = upscaler, notices, Glass(has_actions)
+        self.batches, self._for_glass = _batches(upscaler), _batches(for_glass)
+        self._in_float32 = cache(lambda: _batches(in_float32()))
 
     def upscale(self, image: Pixels) -> tuple[Pixels, list[TileRecord]]:
         """A whole image, and the lines of its action log."""
@@ -98,60 +98,54 @@ class Tiler:
         def in_output(region: Region) -> Region:
             return region.moved(-window.x, -window.y).scaled(upscaler.scale)
 
-        side, area = upscaler.tile_input_px, part.aligned(upscaler.tile_input_px)
-        tiles = [in_output(cell) for cell in area.cells(Size(side, side))]
-        on_slide = in_output(Region.of(size))
-        extents = [tile.clipped(on_slide).size for tile in tiles]
-        while True:
-            at_once = min(self.batch, len(tiles))
-            try:
-                with own_stream(self._device):
-                    canvas, batches = self._paint(upload(context, self._device), extents, at_once)
-                    return Enlarged(in_output(area), download(canvas), tiles, batches, in_output(window))
-            except torch.OutOfMemoryError:
-                if at_once == 1:
-                    raise ModelError(f"{self._device} has too little free memory for one tile") from None
-                self.batch = min(self.batch, at_once // 2)
-
-    @torch.inference_mode()
-    def _paint(self, context: Tensor, extents: list[Size], at_once: int) -> tuple[Tensor, list[Decided]]:
-        upscaler = self.upscaler
         step, side = upscaler.tile_input_px, upscaler.tile_output_px
-        grid = windows(context[None], step + 2 * upscaler.margin, step)[0]
-        down, across = grid.shape[:2]
-        crops, canvas = grid.flatten(0, 1).contiguous(), context.new_empty(down * side, across * side, 3)
-        cells, glass, batches = windows(canvas[None], side, side)[0], is_glass(crops).tolist(), []
-        for bare in (True, False):
-            waiting = [index for index, found in enumerate(glass) if found == bare]
-            for first in range(0, len(waiting), at_once):
-                for pixels, batch in self._worked(crops, waiting[first : first + at_once], extents, bare):
-                    batches.append(batch)
-                    for index, tile in zip(batch.tiles, pixels, strict=True):
-                        cells[divmod(index, across)] = tile
-        return canvas, batches
+        area = part.aligned(step)
+        shown, on_slide = in_output(area), in_output(Region.of(size))
+        canvas, across = np.empty((shown.height, shown.width, 3), np.uint8), area.width // step
+        cells = canvas.reshape(-1, side, across, side, 3).swapaxes(1, 2)
+        corners = np.indices(cells.shape[:2])[::-1].reshape(2, -1).T * side + shown[:2]
+        extents = torch.from_numpy(np.minimum((on_slide.right, on_slide.bottom) - corners, side))
+        pixels = torch.from_numpy(np.require(context, requirements="W"))
+        crops = windows(pixels[None], step + 2 * upscaler.margin, step)[0].flatten(0, 1).contiguous()
+        batches = []
+        for restored, batch in self._worked(crops, extents):
+            cells[np.divmod(batch.tiles, across)] = restored.numpy()
+            batches.append(batch)
+        tiles = [Region(x, y, side, side) for x, y in corners.tolist()]
+        return Enlarged(shown, canvas, tiles, batches, in_output(window))
 
-    def _worked(
-        self, crops: Tensor, chosen: list[int], extents: list[Size], bare: bool
-    ) -> Iterator[tuple[Tensor, Decided]]:
-        upscaler, sizes = self.upscaler, [extents[index] for index in chosen]
-        indices = torch.tensor(chosen, device=crops.device)
-        taken = crops if len(chosen) == len(crops) else crops.index_select(0, indices)
-        if bare and self._for_glass:
-            yield self._for_glass.restore(taken, sizes)[0], Decided(chosen, self._glass)
-            return
-        if bare:
-            yield interpolated(taken, upscaler.margin, upscaler.scale), Decided(chosen, self._glass)
-            return
-        try:
-            pixels, decisions = upscaler.restore(taken, sizes)
-        except FloatingPointError:
-            # Only the tile that overflowed may change, or it would matter who its neighbours are.
-            if len(chosen) > 1:
-                for index in chosen:
-                    yield from self._worked(crops, [index], extents, bare)
-                return
-            try:
-                pixels, decisions = self._in_float32().restore(taken, sizes)
-            except FloatingPointError:
-                raise ModelError("the model's weights give results that are not finite") from None
-        yield pixels, Decided(chosen, decisions)
+    def _worked(self, crops: Tensor, extents: Tensor) -> Iterator[tuple[Tensor, Decided]]:
+        """A tile that overflows comes a second time. No other may change, or its neighbours would matter."""
+        glass = is_glass(crops).numpy()
+        for tiles, restored in _restored(self._for_glass, crops, extents, np.flatnonzero(glass).tolist()):
+            if not restored.finite.all():
+                raise ModelError(_NOT_FINITE)
+            yield restored.pixels, Decided(tiles, self._glass)
+        overflowed: list[int] = []
+        for tiles, restored in _restored(self.batches, crops, extents, np.flatnonzero(~glass).tolist()):
+            overflowed += [
+                tile for tile, fine in zip(tiles, restored.finite.tolist(), strict=True) if not fine
+            ]
+            yield restored.pixels, Decided(tiles, restored.decisions)
+        for tiles, restored in (
+            _restored(self._in_float32(), crops, extents, overflowed) if overflowed else ()
+        ):
+            if not restored.finite.all():
+                raise ModelError(_NOT_FINITE)
+            yield restored.pixels, Decided(tiles, restored.decisions)
+
+
+def _batches(upscaler: Upscaler) -> Batches:
+    with working_on(device := upscaler.setup.device):
+        return CpuBatches(upscaler) if device == CPU else GpuBatches(upscaler)
+
+
+def _restored(
+    batches: Batches, crops: Tensor, extents: Tensor, tiles: list[int]
+) -> Iterator[tuple[list[int], Restored]]:
+    if len(tiles) < len(crops):
+        chosen = torch.tensor(tiles, dtype=torch.long)
+        crops, extents = crops.index_select(0, chosen), extents[chosen]
+    for restored in batches.restore(crops, extents):
+        yield tiles[: len(restored.pixels)], restored
+        tiles = tiles[len(restored.pixels) :]

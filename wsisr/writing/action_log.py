@@ -45,7 +45,7 @@ def header(provenance: Provenance, size: Size, tile: int, seal: Seal, filled: Se
 
 
 def lines(records: Iterable[TileRecord]) -> bytes:
-    return "".join(f"{_encode(record)}\n" for record in records).encode()
+    return msgspec.json.Encoder().encode_lines(records)
 
 
 def read_header(log: Path) -> Header:

@@ -14,6 +14,7 @@ from wsisr.records import OLDER_WEIGHTS
 from wsisr.writing.action_log import header_of
 from wsisr.writing.finished import read_metadata, read_provenance
 from wsisr.writing.formats.registry import all_formats
+from wsisr.writing.options import USUAL_QUALITY
 from wsisr.writing.output import Output
 from wsisr.writing.seals import damaged_part, is_sound_store
 
@@ -74,6 +75,8 @@ def _compare(output: Output, wanted: Provenance) -> _Found:
     if earlier := EARLIER_WEIGHTS.get(found.model_sha256) == found.model == wanted.model:
         blur = DEFAULT_BLUR if wanted.stated_blur is None else wanted.stated_blur
         wanted = replace(wanted, model_sha256=found.model_sha256, blur=blur, measures=None)
+    if wanted.steps and (found.steps or found.quality == USUAL_QUALITY):  # Any release's default will do.
+        wanted = replace(wanted, compression=found.compression, quality=found.quality, steps=found.steps)
     if differences := found.differences(wanted):
         return _Found(True, f"{path} exists and was made with {'; '.join(differences)}")
     if not header or header.provenance != found:

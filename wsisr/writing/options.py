@@ -8,13 +8,15 @@ from wsisr.options import Options, check_choice, local_path, whole
 from wsisr.resources import check_threads
 
 COMPRESSIONS = ("auto", "jpeg", "jpeg-rgb", "deflate")
+USUAL_QUALITY = 90
+"""Of a JPEG compression that is named without one."""
 BLOCKS = (512, 1024, 2048, 4096)
 
 
 @dataclass(frozen=True)
 class WriteOptions(Options):
     compression: str = "auto"
-    quality: int = 90
+    quality: int | None = None
     subifds_only: bool = False
     zarr_version: str = "0.5"
     overwrite: bool = False

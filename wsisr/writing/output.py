@@ -24,9 +24,9 @@ class Output:
 
     @property
     def provenance(self) -> Provenance | None:
-        layout, compression, quality, _ = self.storage
+        layout, compression, quality, steps, _ = self.storage
         made = self.slide.provenance
-        return made and replace(made, layout=layout, compression=compression, quality=quality)
+        return made and replace(made, layout=layout, compression=compression, quality=quality, steps=steps)
 
     @property
     def identified(self) -> Provenance:

@@ -25,6 +25,10 @@ class Result:
     filled: tuple[Region, ...] = ()
     """Corrupt tiles that were made white, in input pixels."""
     notices: tuple[str, ...] = ()
+    device: str | None = None
+    """On which the model ran, such as cpu or cuda:0."""
+    arithmetic: str | None = None
+    """That of its convolutions, such as int8 or float16."""
     stages: dict[str, float] = field(default_factory=dict)
     """Seconds in each stage, summed over threads."""
 

@@ -92,10 +92,13 @@ class Stream:
         encoded, output, place = EncodedBlock(), self.output, block.place
         pixels = self._gathered(block, encoded) if block.level else self._rendered(block, encoded)
         levels = range(block.level, len(self.blocks.levels))
+        scale = self.slide.provenance.scale if self.slide.provenance else 1
         for level in levels[: self.blocks.depth]:
             with self._timed("encode"):
                 for cell in place.cells(_CHUNK):
-                    data = output.format.encode(padded(pixels[cell.within(place)], _CHUNK), output.storage)
+                    data = output.format.encode(
+                        padded(pixels[cell.within(place)], _CHUNK), output.storage, 1 << level < scale
+                    )
                     encoded.chunks.append(data)
                     encoded.entry.chunks.append(
                         ChunkEntry(level, cell.x // cell.width, cell.y // cell.height, len(data))

@@ -77,13 +77,15 @@ def _streamed(stream: Stream, stamps: FileStamps, watch: OnProgress, result: Res
     done_already(output)  # Something may have been put there meanwhile.
     _publish(folder, output)
     remember(output.format.files_of(output.path), digest)
-    dark = entries[-1].dark and output.slide.needs_brightfield
+    made, dark = output.slide.provenance, entries[-1].dark and output.slide.needs_brightfield
     return replace(
         result,
         status="done",
         stops=dict(sum((Counter(entry.stops) for entry in entries), Counter())),
         filled=filled,
         notices=(*output.notices, NOT_BRIGHTFIELD) if dark else output.notices,
+        device=made.device if made else None,
+        arithmetic=made.arithmetic if made else None,
         stages=dict(stream.seconds),
     )
 

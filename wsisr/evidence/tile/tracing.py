@@ -38,18 +38,18 @@ def trace(model: Model, subject: Subject, cell: Region) -> Trace:
         patches=made.patches,
         threshold=made.threshold,
         device="cpu",
-        precision=made.precision,
+        precision=made.precision if made.arithmetic in (None, "int8") else "float32",
     )
     context = subject.source.read_mirrored(tiler.context(cell))
     enlarged = tiler.enlarge(context, cell, bounds, bounds.size)
-    (record,), (batch,) = enlarged.records(enlarged.area), enlarged.batches
+    (record,), batch = enlarged.records(enlarged.area), enlarged.batches[-1]
     if not isinstance(tiler.upscaler, StarUpscaler):
         return Trace(enlarged.canvas, record)
     agents = tiler.upscaler.agents
     if isinstance(batch.decisions, Episodes):
         patches = batch.decisions.patches
         with torch.inference_mode():
-            start = agents.begin(torch.tensor(context)[None]).image[0].numpy()
+            start = agents.begin(torch.tensor(context)[None]).image[0].float().contiguous().numpy()
     else:  # Glass.
         patches = Patches.none(agents.settings)
         reach = [(actions.REACH, actions.REACH)] * 2
@@ -60,11 +60,11 @@ def trace(model: Model, subject: Subject, cell: Region) -> Trace:
         tile=np.array(tile),
         shown=np.array(tile.clipped(subject.output.bounds)),
         nudge=np.array(agents.nudge, np.float64),
-        places=np.pad(patches.corner.numpy(), ((0, 0), (0, 2)), constant_values=agents.settings.patch),
-        turns=patches.turn.numpy(),
+        places=np.pad(patches.corner, ((0, 0), (0, 2)), constant_values=agents.settings.patch),
+        turns=patches.turn,
         probabilities=np.array([patch["probability"] for patch in record["patches"]]),
-        actions=patches.actions.numpy(),
-        strengths=patches.strengths.numpy(),
+        actions=patches.actions,
+        strengths=patches.strengths,
     )
     result, states = episode.play()
     return Trace(result, record, episode, states)

@@ -7,17 +7,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from wsisr.models import linear_filter
-from wsisr.models.layers import Layer, activated, clamp_details
+from wsisr.models.layers import Conv, clamp_details
+from wsisr.models.linear_filter import Filtered, Kernel
 from wsisr.models.rcnn.settings import RcnnSettings
-from wsisr.models.tensors import centre
+from wsisr.models.tensors import centre, repeated
 
 
 class Stage(NamedTuple):
-    kernel: Tensor
-    layers: list[Layer]
-    head: Layer
-    recurrent: list[Layer]
-    prelayer: list[Layer]
+    kernel: Kernel
+    layers: Sequence[Conv]
+    head: Conv
+    recurrent: Sequence[Conv]
+    prelayer: Sequence[Conv]
     activation: str
 
 
@@ -30,25 +31,29 @@ def margin_of(settings: RcnnSettings, scale: int) -> int:
     return linear_filter.cascade_margin(linear_filter.REACH + settings.depth, scale)
 
 
-def run_stages(stages: list[Stage], scans: Sequence[Tensor], details: Tensor) -> Iterator[StageResult]:
-    """Each stage's result in turn. `details` are those of `scans[0]`.
+def run_stages(
+    stages: list[Stage], filtered: Filtered, scans: Sequence[Tensor] = (), gate: Tensor | None = None
+) -> Iterator[StageResult]:
+    """Each stage's result in turn, from what the first one's kernel made.
 
-    A stage is fed its own scan if there is one (the paper's full mode), else the last stage's output.
+    A later stage is fed its own one of `scans` if there is one (the paper's full mode), else the last
+    stage's output. An image whose `gate` is false gets no correction.
     """
-    image = scans[0]
+    image = filtered.image
     below: list[Tensor] = []
     for index, stage in enumerate(stages):
         if index:
-            image = centre(scans[index], image.shape[-1]) if index < len(scans) else image
-            details = linear_filter.details_of(image, stage.kernel)
-        hidden = [clamp_details(details, stage.activation)]
+            filtered = stage.kernel(
+                centre(scans[index - 1], image.shape[-1]) if index <= len(scans) else image
+            )
+        hidden = [clamp_details(filtered.details, stage.activation)]
         for depth, layer in enumerate(stage.layers):
-            features = layer(hidden[-1])
-            if stage.recurrent:
-                features += _from_below(stage, depth, below, features.shape[-1])
-            hidden.append(activated(features, stage.activation))
+            links = _from_below(stage, depth, below, hidden[-1].shape[-1] - 2) if stage.recurrent else None
+            hidden.append(layer(hidden[-1], links))
         correction = stage.head(hidden[-1])
-        image, below = linear_filter.doubled(image, details, correction), hidden
+        if gate is not None:
+            correction *= gate[:, None, None, None]
+        image, below = filtered.doubled(correction), hidden
         yield StageResult(image, correction)
 
 
@@ -56,8 +61,8 @@ def _from_below(stage: Stage, depth: int, below: list[Tensor], side: int) -> Ten
     """R[i] * up(H[i,j-1]) + P[i] * up(H[i-1,j-1]). Both are 1×1, so they run before the enlargement."""
     half = (side + 2) // 4 * 2
     links = stage.recurrent[depth](_cropped(below[depth + 1], half))
-    links += stage.prelayer[depth](_cropped(below[depth], half))
-    return _cropped(F.interpolate(links, scale_factor=2.0), side)
+    links = stage.prelayer[depth](_cropped(below[depth], half), links)
+    return _cropped(repeated(links), side)
 
 
 def _cropped(features: Tensor, side: int) -> Tensor:

@@ -1,19 +1,17 @@
 """The RCNN's inference in its one-input mode, behind tpM's gate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from wsisr.geometry import Size
 from wsisr.models.conditions import condition
-from wsisr.models.integers import IntegerStack
-from wsisr.models.linear_filter import CHANNELS, DIFFERENCES, UNIT, doubled, enlarged, first_details
+from wsisr.models.linear_filter import DIFFERENCES, UNIT, Filtered
 from wsisr.models.managers import Managers
 from wsisr.models.rcnn.settings import RcnnSettings
-from wsisr.models.rcnn.stages import Stage, StageResult, margin_of, run_stages
-from wsisr.models.tensors import centre, to_pixels
+from wsisr.models.rcnn.stages import Stage, margin_of, run_stages
+from wsisr.models.tensors import centre
 from wsisr.models.upscaler import Decisions, Placement, Setup, Upscaler
 from wsisr.records import TileRecord, blank_record
 
@@ -39,44 +37,38 @@ class Gate(Decisions):
 
 
 class RcnnUpscaler(Upscaler):
-    def __init__(
-        self,
-        settings: RcnnSettings,
-        setup: Setup,
-        stages: list[Stage],
-        managers: Managers,
-        integers: IntegerStack | None,
-    ) -> None:
+    cpu_batch = 4
+
+    def __init__(self, settings: RcnnSettings, setup: Setup, stages: list[Stage], managers: Managers) -> None:
         super().__init__(settings, setup)
-        self.stages, self.managers, self.integers = stages, managers, integers
-        self.margin, self.in_integers = margin_of(settings, setup.scale), integers is not None
+        self.stages, self.managers, self.margin = stages, managers, margin_of(settings, setup.scale)
         self.condition = condition(setup.degradation, setup.scale, setup.device)
         self.spare_dead = settings.measured
 
-    def restore(self, crops: Tensor, extents: Sequence[Size]) -> tuple[Tensor, Gate]:
-        tile, side = self.tile_input_px, self.tile_output_px
-        image, details = first_details(crops, self.stages[0].kernel, self.spare_dead)
-        features = self.managers.survey(centre(details, tile), self.condition, tile, tile)
+    def restore(self, crops: Tensor, extents: Tensor) -> tuple[Tensor, Gate]:
+        tile, filtered = self.tile_input_px, self.stages[0].kernel.of_crops(crops, self.spare_dead)
+        features = self.managers.survey(centre(filtered.details, tile), self.condition, tile, tile)
         probability = self.managers.probability(features).flatten()
         worth = probability >= self.setup.effort.threshold
-        change = torch.zeros_like(probability)
-        pixels = crops.new_empty(len(crops), side, side, 3)
-        for worked in (ways := worth.unique().tolist()):
-            # Indexing copies, so the usual batch, whose tiles all go the same way, is taken whole.
-            part = slice(None) if len(ways) == 1 else worth == worked
-            if worked:
-                for result in self._corrected(image[part], details[part]):
-                    sample = result.correction[:, :, ::4].permute(0, 2, 3, 1).float().abs().flatten(1)
-                    change[part] += sample.mean(1) * (UNIT * CHANNELS / DIFFERENCES)
-                restored = result.image
-            else:
-                restored = enlarged(image[part], details[part], [stage.kernel for stage in self.stages])
-            pixels[part] = to_pixels(centre(restored, side))
-        return pixels, Gate(worth, probability, change)
-
-    def _corrected(self, image: Tensor, details: Tensor) -> Iterator[StageResult]:
-        if self.integers is None:
-            yield from run_stages(self.stages, [image], details)
+        if not crops.is_cpu:  # A GPU is quicker to work every tile than to tell which.
+            image, change = self._corrected(filtered, worth)
+        elif worth.all():
+            image, change = self._corrected(filtered)
         else:
-            correction = self.integers(details)
-            yield StageResult(doubled(image, details, correction), correction)
+            image = centre(
+                filtered.enlarged([stage.kernel for stage in self.stages[1:]]), self.tile_output_px
+            )
+            change, chosen = torch.zeros_like(probability), worth.nonzero()[:, 0]
+            if len(chosen):
+                corrected, change[chosen] = self._corrected(filtered.part(chosen))
+                for index, each in zip(chosen.tolist(), corrected, strict=True):
+                    image[index] = each
+        return image, Gate(worth, probability, change)
+
+    def _corrected(self, filtered: Filtered, gate: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The tiles, and how much the network changed each."""
+        changes = []
+        for result in run_stages(self.stages, filtered, gate=gate):
+            sample = result.correction[:, :, ::4].permute(0, 2, 3, 1).float().abs()
+            changes.append(sample.flatten(1).mean(1) * (UNIT * sample.shape[3] / DIFFERENCES))
+        return centre(result.image, self.tile_output_px), sum(changes[1:], changes[0])

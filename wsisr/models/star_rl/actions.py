@@ -56,22 +56,28 @@ def by_action(by_response: Tensor) -> Tensor:
 
 
 def cheapest(costs: Tensor) -> Tensor:
-    """The action of least cost at each pixel. Overwrites `costs`, which must not be negative.
+    """The action at each pixel whose cost is nearest to 0. Overwrites `costs`.
 
     Positive floats order as their bits do, so the action can ride in the lowest bits through `amin`,
     which on the CPU is many times faster than `argmin`.
     """
     index = torch.arange(len(ACTIONS), dtype=torch.int32, device=costs.device)[:, None, None]
-    return costs.view(torch.int32).bitwise_and_(~15).bitwise_or_(index).amin(1).bitwise_and_(15).long()
+    return (
+        costs.view(torch.int32).bitwise_and_(0x7FFF_FFF0).bitwise_or_(index).amin(1).bitwise_and_(15).long()
+    )
 
 
 def changes(response: Tensor, multiple: Tensor, actions: Tensor) -> Tensor:
     """What `actions` (batch × height × width) add to each channel."""
     count, _, channels, height, width = response.shape
-    flat = actions.view(count, -1)
-    which = _responses(actions.device).expand(count, -1).gather(1, flat)
-    chosen = response.flatten(3).gather(1, which[:, None, None].expand(-1, 1, channels, -1))[:, 0]
-    return (chosen * multiple.gather(1, flat)[:, None]).view(count, channels, height, width)
+    flat, area = actions.view(count, -1), height * width
+    # Torch gathers several times faster along the last dimension.
+    places = (_responses(flat.device) * (channels * area)).expand(count, -1).gather(1, flat)
+    places += torch.arange(area, device=flat.device)
+    chosen, rows = response.new_empty(channels, count, area), response.view(count, -1)
+    for channel in range(channels):
+        torch.gather(rows[:, channel * area :], 1, places, out=chosen[channel])
+    return chosen.mul_(multiple.gather(1, flat)).transpose(0, 1).unflatten(2, (height, width))
 
 
 def apply(patches: Tensor, change: Tensor) -> None:

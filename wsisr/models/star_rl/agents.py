@@ -1,21 +1,21 @@
 """The moves of STAR-RL that inference and training share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
 from torch import Tensor
 
 from wsisr.models import linear_filter
-from wsisr.models.integers import IntegerStack
-from wsisr.models.layers import Layer, activated, clamp_details
+from wsisr.models.layers import Conv, clamp_details
+from wsisr.models.linear_filter import Kernel
 from wsisr.models.managers import Managers
 from wsisr.models.star_rl import actions
 from wsisr.models.star_rl.settings import StarSettings
-from wsisr.models.tensors import by_rows, centre, windows
-from wsisr.records import STRENGTHS
+from wsisr.models.tensors import by_rows, centre, put, shuffled, taken, to_pixels, windows
+from wsisr.records import ACTIONS, STRENGTHS
 
 CHANGE = 4
 """Channels that show the networks the change so far."""
@@ -39,7 +39,7 @@ class Places(NamedTuple):
 
 
 class Proposal(NamedTuple):
-    features: Tensor | None
+    features: Tensor
     """The trunk's, for a critic in training."""
     output: Tensor
     """Per pixel: the predicted correction in grey levels, or a score for each action."""
@@ -50,9 +50,9 @@ class Weights(NamedTuple):
     """With a condition folded into them."""
 
     condition: Tensor
-    kernels: list[Tensor]
-    layers: list[Layer]
-    head: Layer
+    kernels: list[Kernel]
+    layers: Sequence[Conv]
+    head: Conv
 
 
 def margin_of(settings: StarSettings, scale: int) -> int:
@@ -63,12 +63,9 @@ def margin_of(settings: StarSettings, scale: int) -> int:
 class Agents:
     """The worker and its managers, set up for one scale and kind of input."""
 
-    def __init__(
-        self, settings: StarSettings, scale: int, weights: Weights, managers: Managers, integers: bool
-    ) -> None:
+    def __init__(self, settings: StarSettings, scale: int, weights: Weights, managers: Managers) -> None:
         self.settings, self.scale, self.managers = settings, scale, managers
         self.condition, self.kernels, self.layers, self.head = weights
-        self.integers = IntegerStack(self.layers, self.head) if integers else None
         self.margin = margin_of(settings, scale)
         self.limits = self.condition.new_tensor(actions.LIMITS)
         self.nudge = settings.nudge * linear_filter.stage_count(scale)
@@ -78,10 +75,11 @@ class Agents:
     def begin(self, crops: Tensor) -> State:
         """The linear start of 8-bit crops that have the network's margin."""
         side = crops.shape[1] - 2 * self.margin
-        image, details = linear_filter.first_details(crops, self.kernels[0], self.settings.measured)
-        start = linear_filter.enlarged(image, details, self.kernels)
-        start = centre(start, side * self.scale + 2 * actions.REACH).contiguous().clamp_(0, 255)
-        details = centre(details, side + 2 * self.settings.depth)
+        filtered = self.kernels[0].of_crops(crops, self.settings.measured)
+        details = centre(filtered.details, side + 2 * self.settings.depth)
+        start = centre(filtered.enlarged(self.kernels[1:]), side * self.scale + 2 * actions.REACH)
+        if start.is_floating_point():
+            start.clamp_(0, 255)
         return State(F.pad(details, (0, 0, 0, 0, 0, CHANGE)) if self.settings.sees_change else details, start)
 
     def survey(self, tiles: State) -> Tensor:
@@ -99,37 +97,35 @@ class Agents:
 
     def cut(self, tiles: State, places: Places) -> State:
         details, image = self._windows(tiles, self.settings.depth, actions.REACH)
-        return State(_taken(details, places).permute(0, 3, 1, 2), _taken(image, places))
+        planes = torch.stack(taken(image, places).unbind(3), 1).float()
+        return State(taken(details, places).permute(0, 3, 1, 2), planes)
 
     def paste(self, tiles: State, places: Places, patches: State) -> None:
         details, image = self._windows(tiles, 0, 0)
-        _put(image, places, centre(patches.image, self.settings.patch))
+        worked = centre(patches.image, self.settings.patch)
+        put(image, places, worked.permute(0, 2, 3, 1) if image.is_floating_point() else to_pixels(worked))
         if self.settings.sees_change:
-            _put(details, places, centre(patches.details, self.patch).permute(0, 2, 3, 1))
+            put(details, places, centre(patches.details, self.patch).permute(0, 2, 3, 1))
 
     def propose(self, patches: State) -> Proposal:
-        if self.integers:
-            features, head = None, self.integers(patches.details)
-        else:
-            features = clamp_details(patches.details, self.settings.activation)
-            for layer in self.layers:
-                features = activated(layer(features), self.settings.activation)
-            head = self.head(features)
-        output, logits = head.float().contiguous().tensor_split([-len(STRENGTHS)], 1)
-        output = F.pixel_shuffle(output, self.scale)
-        strengths = by_rows(torch.sigmoid, logits.mean((2, 3)) - 1) * self.limits
+        features = clamp_details(patches.details, self.settings.activation)
+        for layer in self.layers:
+            features = layer(features)
+        head = self.head(features).float().permute(0, 2, 3, 1)
+        output = shuffled(head[..., : -len(STRENGTHS)], self.scale)
+        logits = head.mean(1)[..., -len(STRENGTHS) :].mT.contiguous().mean(2)
+        strengths = by_rows(torch.sigmoid, logits - 1) * self.limits
         return Proposal(
             features, output * linear_filter.UNIT if self.settings.policy == "guided" else output, strengths
         )
 
     def costs(self, proposal: Proposal, response: Tensor) -> Tensor:
-        """How badly each action is rated at each pixel, from 0 up."""
+        """How badly each action is rated at each pixel: the further from 0, the worse."""
         if self.settings.policy == "free":
             return proposal.output.amax(1, keepdim=True) - proposal.output
         multiple = actions.multiples(proposal.strengths, self.nudge)[:, :, None, None]
         red, green, blue = response.unbind(2)
-        grey = actions.by_action((red + green).add_(blue))
-        return grey.mul_(multiple / 3).sub_(proposal.output).abs_()
+        return torch.addcmul(proposal.output, actions.by_action((red + green).add_(blue)), multiple / -3)
 
     def act(self, patches: State, response: Tensor, strengths: Tensor, chosen: Tensor) -> Tensor:
         """Applies the chosen actions, and returns what they added."""
@@ -141,38 +137,19 @@ class Agents:
             centre(patches.details, seen.shape[-1])[:, linear_filter.CHANNELS :] += seen
         return change
 
-    def step(self, patches: State) -> tuple[Tensor, Tensor, Tensor]:
-        """Takes the best-rated actions. Returns them, their strengths and what they added."""
+    def step(self, patches: State, idle: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """Takes the best-rated actions, none in `idle` patches. Returns them, their strengths and change."""
         proposal, response = self.propose(patches), actions.responses(patches.image)
-        if not proposal.output.sum().isfinite():
-            raise FloatingPointError
+        # An overflow makes the strengths, and so the image, NaN.
+        strengths = proposal.strengths + 0 * proposal.output.flatten(1).sum(1, keepdim=True)
         chosen = actions.cheapest(self.costs(proposal, response))
-        return chosen, proposal.strengths, self.act(patches, response, proposal.strengths, chosen)
+        if idle is not None:
+            chosen.masked_fill_(idle[:, None, None], ACTIONS.index("nothing"))
+        return chosen, strengths, self.act(patches, response, strengths, chosen)
 
     def _windows(self, tiles: State, details_context: int, image_context: int) -> tuple[Tensor, Tensor]:
         side = tiles.details.shape[-1] - 2 * self.settings.depth
         details = centre(tiles.details, side + 2 * details_context).permute(0, 2, 3, 1)
         image = centre(tiles.image, side * self.scale + 2 * image_context).permute(0, 2, 3, 1)
         image = windows(image, self.settings.patch + 2 * image_context, self.stride * self.scale)
-        return windows(details, self.patch + 2 * details_context, self.stride), image.permute(
-            0, 1, 2, 5, 3, 4
-        )
-
-
-# On the CPU, torch indexes element by element, while numpy copies whole rows.
-def _taken(source: Tensor, places: Places) -> Tensor:
-    if not source.is_cpu:
-        return source[places]
-    return torch.from_numpy(_bits(source)[tuple(axis.numpy() for axis in places)]).view(source.dtype)
-
-
-def _put(target: Tensor, places: Places, values: Tensor) -> None:
-    if target.is_cpu:
-        _bits(target)[tuple(axis.numpy() for axis in places)] = _bits(values)
-    else:
-        target[places] = values
-
-
-def _bits(tensor: Tensor) -> NDArray[Any]:
-    """Numpy has no bfloat16."""
-    return tensor.view(torch.int16 if tensor.itemsize == 2 else tensor.dtype).numpy()
+        return windows(details, self.patch + 2 * details_context, self.stride), image

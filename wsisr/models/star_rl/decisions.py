@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from wsisr.geometry import Region
@@ -16,23 +18,23 @@ from wsisr.records import ACTIONS, STOPS, STRENGTHS, TileRecord, blank_record
 class Patches(NamedTuple):
     """The patches that were worked, in spM's order. The last three have a value for each step."""
 
-    tile: Tensor
-    turn: Tensor
+    tile: NDArray[np.intp]
+    turn: NDArray[np.int64]
     """Patches of the same turn see none of each other's changes."""
-    corner: Tensor
+    corner: NDArray[np.int64]
     """x and y in their tile, in output pixels."""
-    probability: Tensor
-    actions: Tensor
-    strengths: Tensor
-    change: Tensor
+    probability: NDArray[np.float32]
+    actions: NDArray[np.uint8]
+    strengths: NDArray[np.float32]
+    change: NDArray[np.float32]
     """What it adds to its tile's mean absolute change."""
 
     @classmethod
     def none(cls, settings: StarSettings) -> Patches:
-        index, value = torch.zeros(0, dtype=torch.long), torch.zeros(0, settings.steps, dtype=torch.float32)
-        actions = torch.zeros(*value.shape, settings.patch, settings.patch, dtype=torch.uint8)
-        strengths = value.new_zeros(*value.shape, len(STRENGTHS))
-        return cls(index, index, index.new_zeros(0, 2), value[:, 0], actions, strengths, value)
+        index, value = np.zeros(0, np.int64), np.zeros((0, settings.steps), np.float32)
+        actions = np.zeros((*value.shape, settings.patch, settings.patch), np.uint8)
+        strengths = np.zeros((*value.shape, len(STRENGTHS)), np.float32)
+        return cls(index, index, np.zeros((0, 2), np.int64), value[:, 0], actions, strengths, value)
 
 
 @dataclass(frozen=True)
@@ -41,43 +43,58 @@ class Episodes(Decisions):
     """For each tile, an index into `STOPS`."""
     declined: Tensor
     """tpM's probability for the patch at which it stopped a tile."""
-    patches: Patches
+    worked: Tensor
+    """Tile × candidate, in spM's order. Where this is true, the rest holds the fields of `Patches`."""
+    turn: Tensor
+    corner: Tensor
+    probability: Tensor
+    actions: Tensor
+    strengths: Tensor
+    change: Tensor
+
+    @property
+    def patches(self) -> Patches:
+        chosen = self.worked.numpy().nonzero()
+        return Patches(chosen[0], *(getattr(self, name).numpy()[chosen] for name in Patches._fields[1:]))
 
     def records(self, tiles: Sequence[Placement]) -> list[TileRecord]:
+        patches, side = self.patches, self.actions.shape[-1]
+        changes = _rounded(np.bincount(patches.tile, patches.change.sum(1), len(tiles)), 3)
         records: list[TileRecord] = []
-        for tile, stop, declined in zip(tiles, self.stop.tolist(), self.declined.tolist(), strict=True):
-            records.append({**blank_record(tile.shown, STOPS[stop]), "patches": [], "change": 0.0})
+        ends = zip(tiles, self.stop.tolist(), _rounded(self.declined.numpy(), 3), changes, strict=True)
+        for tile, stop, declined, change in ends:
+            records.append({**blank_record(tile.shown, STOPS[stop]), "patches": [], "change": change})
             if STOPS[stop] == "tpm":
-                records[-1]["probability"] = round(declined, 3)
-        patches, side = self.patches, self.patches.actions.shape[-1]
-        strengths = patches.strengths.cpu().double().round(decimals=4)
-        columns = patches.tile, patches.corner, patches.probability, _counts(patches.actions), strengths
-        rows = zip(*(column.tolist() for column in (*columns, patches.change)), strict=True)
-        for index, (owner, (x, y), probability, counts, by_step, changes) in enumerate(rows):
-            tile, record = tiles[owner], records[owner]
-            record["change"] += sum(changes)
-            whole = Region(tile.whole.x + x, tile.whole.y + y, side, side)
-            if not (shown := whole.clipped(tile.shown)).area:
-                continue
+                records[-1]["probability"] = declined
+        places = patches.tile.tolist(), patches.corner.tolist(), _rounded(patches.probability, 3)
+        rows = zip(*places, _counts(patches.actions), _rounded(patches.strengths, 4), strict=True)
+        for index, (owner, (x, y), probability, counts, strengths) in enumerate(rows):
+            whole, shown = tiles[owner]
+            x, y, width, height = whole.x + x, whole.y + y, side, side
             if shown != whole:
-                counts = _counts(patches.actions[index][None, :, *shown.within(whole)])[0].tolist()
-            record["patches"].append(
+                x, y, width, height = part = (patch := Region(x, y, side, side)).clipped(shown)
+                if not part.area:
+                    continue
+                (counts,) = _counts(patches.actions[index][None, :, *part.within(patch)])
+            records[owner]["patches"].append(
                 {
-                    "x": shown.x,
-                    "y": shown.y,
-                    "width": shown.width,
-                    "height": shown.height,
-                    "probability": round(probability, 3),
-                    "steps": [{"counts": a, "strengths": b} for a, b in zip(counts, by_step, strict=True)],
+                    "x": x,
+                    "y": y,
+                    "width": width,
+                    "height": height,
+                    "probability": probability,
+                    "steps": [{"counts": a, "strengths": b} for a, b in zip(counts, strengths, strict=True)],
                 }
             )
-        for record in records:
-            record["change"] = round(record["change"], 3)
         return records
 
 
-def _counts(actions: Tensor) -> Tensor:
+def _rounded(values: NDArray[Any], decimals: int) -> Any:
+    return values.astype(np.float64).round(decimals).tolist()
+
+
+def _counts(actions: NDArray[np.uint8]) -> list[list[list[int]]]:
     """Patch × step × action: how many pixels took it."""
-    flat = actions.flatten(2).long()
-    counts = torch.zeros(*flat.shape[:2], len(ACTIONS), dtype=torch.long, device=flat.device)
-    return counts.scatter_add_(2, flat, flat.new_ones(1).expand_as(flat))
+    flat = torch.from_numpy(actions).flatten(2).long()
+    counts = flat.new_zeros(*flat.shape[:2], len(ACTIONS))
+    return counts.scatter_add_(2, flat, flat.new_ones(1).expand_as(flat)).tolist()

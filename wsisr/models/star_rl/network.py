@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from wsisr.models.conditions import Told, condition
+from wsisr.models.integers import FEATURES, IntegerLayer, in_integers
 from wsisr.models.layers import ConditionedConv, ConditionEmbedding, Layer, trunk
 from wsisr.models.linear import FilteredNetwork
 from wsisr.models.linear_filter import CHANNELS
@@ -29,18 +30,19 @@ class StarRl(FilteredNetwork):
         )
         self.strengths = ConditionedConv(settings.width, len(STRENGTHS), 1)
         self.managers = Managers(channels, self.conditions)
+        self.runs_in_integers = settings.activation == "bounded" and not settings.sees_change
 
     def upscaler(self, setup: Setup) -> StarUpscaler:
-        integers = setup.integers and self.settings.activation == "bounded"
-        return StarUpscaler(self.agents(setup.scale, setup.degradation, setup.dtype, integers), setup)
+        return StarUpscaler(self.agents(setup.scale, setup.degradation, setup.dtype), setup)
 
-    def agents(self, scale: int, told: Told, dtype: torch.dtype, integers: bool = False) -> Agents:
-        kernels = self.linear.kernels(scale, told, dtype)
-        known = condition(told, scale, kernels[0].device)
-        embedding = self.embedding(known)
-        dtype = torch.float32 if integers else dtype
-        layers = [conv(embedding, dtype) for conv in self.trunk]
+    def agents(self, scale: int, told: Told, dtype: torch.dtype) -> Agents:
+        known = condition(told, scale, self.linear.device)
+        embedding, held = self.embedding(known), dtype if dtype.is_floating_point else torch.float32
+        layers = [conv(embedding, held, self.settings.activation) for conv in self.trunk]
         # Strengths are linear in the patch's mean features, so they ride along as more channels of the head.
-        heads = self.heads[SCALES.index(scale)](embedding, dtype), self.strengths(embedding, dtype)
-        head = Layer(*(torch.cat(parts, known.ndim - 1) for parts in zip(*heads, strict=True)))
-        return Agents(self.settings, scale, Weights(known, kernels, layers, head), self.managers, integers)
+        first, second = self.heads[SCALES.index(scale)](embedding, held), self.strengths(embedding, held)
+        weight, bias = (torch.cat(parts, known.ndim - 1) for parts in zip(first[:2], second[:2], strict=True))
+        head = Layer(weight, bias)
+        convs = (in_integers(layers), IntegerLayer(head, FEATURES)) if dtype == torch.int8 else (layers, head)
+        weights = Weights(known, self.linear.kernels(scale, told, dtype), *convs)
+        return Agents(self.settings, scale, weights, self.managers)

@@ -1,55 +1,54 @@
 """STAR-RL's inference (the paper's algorithm 2), for a batch of tiles at once."""
 
-from collections.abc import Iterator, Sequence
-from itertools import count
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from wsisr.geometry import Size
 from wsisr.models.star_rl.agents import Agents, Places, State
-from wsisr.models.star_rl.decisions import Episodes, Patches
-from wsisr.models.tensors import centre, to_pixels
+from wsisr.models.star_rl.decisions import Episodes
+from wsisr.models.tensors import centre, put
 from wsisr.models.upscaler import Setup, Upscaler
 from wsisr.records import STOPS, STRENGTHS
 
-CPU_PATCHES = 8
+CPU_PATCHES = 16
 """Patches worked at a time, which stay in the cache."""
 
 _TPM, _BUDGET, _DONE = map(STOPS.index, ("tpm", "budget", "done"))
 
 
 class Goals(NamedTuple):
-    """The patches that spM chose and tpM let through."""
+    """Tile × candidate, in spM's order."""
 
-    places: Places
+    worked: Tensor
+    """Whether tpM, the budget and the slide's edge let it through."""
+    row: Tensor
+    column: Tensor
     probability: Tensor
 
 
 class StarUpscaler(Upscaler):
     def __init__(self, agents: Agents, setup: Setup) -> None:
         super().__init__(agents.settings, setup)
-        self.agents, self.settings = agents, agents.settings
-        self.margin, self.in_integers = agents.margin, agents.integers is not None
+        self.agents, self.settings, self.margin = agents, agents.settings, agents.margin
         self.budget = self.settings.budget if setup.effort.patches is None else setup.effort.patches
         self.stride = agents.stride * self.scale
-        self.patch_batch = CPU_PATCHES if setup.device.type == "cpu" else 1 << 20
 
-    def restore(self, crops: Tensor, extents: Sequence[Size]) -> tuple[Tensor, Episodes]:
-        state = self.agents.begin(crops)
-        outside = self._outside(torch.tensor(extents, device=crops.device))
+    def restore(self, crops: Tensor, extents: Tensor) -> tuple[Tensor, Episodes]:
+        state, outside = self.agents.begin(crops), self._outside(extents)
         stop = torch.full((len(crops),), _DONE, device=crops.device)
         declined = torch.zeros_like(stop, dtype=torch.float32)
-        worked = []
-        for turn in count():
+        turns = []
+        for turn in range(self.budget + 1):
             goals = self._choose(state, outside, turn, stop, declined)
-            worked.append(self._work(state, goals, turn))
+            corner = torch.stack([goals.column, goals.row], 2) * self.stride
+            numbered = torch.full_like(goals.row, turn)
+            turns.append((goals.worked, numbered, corner, goals.probability, *self._work(state, goals)))
             # Patches of a grid do not overlap, so none changes another's rating: one turn settles all.
-            if self.settings.positions == "grid" or not len(goals.probability):
+            if self.settings.positions == "grid" or (crops.is_cpu and not goals.worked.any()):
                 break
-        patches = worked[0] if len(worked) == 1 else Patches(*map(torch.cat, zip(*worked, strict=True)))
-        return to_pixels(centre(state.image, self.tile_output_px)), Episodes(stop, declined, patches)
+        fields = turns[0] if len(turns) == 1 else (torch.cat(each, 1) for each in zip(*turns, strict=True))
+        return centre(state.image, self.tile_output_px), Episodes(stop, declined, *fields)
 
     def _outside(self, extents: Tensor) -> Tensor:
         """Tile × row × column: the positions at which a patch would begin beyond the slide's edge."""
@@ -74,30 +73,28 @@ class StarUpscaler(Upscaler):
         ends = ends[:, 0] & going
         stop.copy_(torch.where(ends, reason.gather(1, first)[:, 0], stop))
         declined.copy_(torch.where(ends, probability.gather(1, first)[:, 0], declined))
-        chosen = (((reason >= 0).cumsum(1) == 0) & going[:, None]).nonzero(as_tuple=True)
-        position = best[chosen]
-        return Goals(Places(chosen[0], position // across, position % across), probability[chosen])
+        worked = ((reason >= 0).cumsum(1) == 0) & going[:, None]
+        return Goals(worked, best // across, best % across, probability)
 
-    def _work(self, state: State, goals: Goals, turn: int) -> Patches:
-        places, steps, side = goals.places, self.settings.steps, self.settings.patch
-        total = len(goals.probability)
-        actions = goals.probability.new_empty(total, steps, side, side, dtype=torch.uint8)
-        strengths = goals.probability.new_empty(total, steps, len(STRENGTHS))
-        change = goals.probability.new_empty(total, steps)
-        for part, patches in self._batches(state, places):
+    def _work(self, state: State, goals: Goals) -> tuple[Tensor, Tensor, Tensor]:
+        """The actions, strengths and change of each step, where a patch is worked."""
+        worked, steps, side = goals.worked.flatten(), self.settings.steps, self.settings.patch
+        actions = worked.new_empty(len(worked), steps, side, side, dtype=torch.uint8)
+        strengths = goals.probability.new_empty(len(worked), steps, len(STRENGTHS))
+        change = goals.probability.new_empty(len(worked), steps)
+        if worked.is_cpu:
+            parts, idle = worked.nonzero()[:, 0].split(CPU_PATCHES) if worked.any() else (), None
+        else:  # A GPU is quicker to go through every patch than to tell which.
+            parts, idle = (torch.arange(len(worked), device=worked.device),), ~worked
+        everywhere = goals.row.flatten(), goals.column.flatten()
+        places = [Places(part // goals.row.shape[1], *(axis[part] for axis in everywhere)) for part in parts]
+        cut = [self.agents.cut(state, each) for each in places]  # All, before any is pasted back.
+        for part, where, patches in zip(parts, places, cut, strict=True):
             for step in range(steps):
-                actions[part, step], strengths[part, step], added = self.agents.step(patches)
-                change[part, step] = added[:, :, ::4].abs().mean((1, 2, 3))
-            self.agents.paste(state, Places(*(axis[part] for axis in places)), patches)
-        corner = torch.stack([places.column, places.row], 1) * self.stride
+                chosen, used, added = self.agents.step(patches, idle)
+                put(actions[:, step], (part,), chosen.to(torch.uint8))
+                strengths[part, step], change[part, step] = used, added[:, :, ::4].abs().mean((1, 2, 3))
+            self.agents.paste(state, where, patches)
         change *= (side / self.tile_output_px) ** 2
-        turns = torch.full_like(places.tile, turn)
-        return Patches(places.tile, turns, corner, goals.probability, actions, strengths, change)
-
-    def _batches(self, state: State, places: Places) -> Iterator[tuple[slice, State]]:
-        """All are cut before any is pasted back."""
-        if len(places.tile):
-            patches = self.agents.cut(state, places)
-            for first in range(0, len(places.tile), self.patch_batch):
-                part = slice(first, first + self.patch_batch)
-                yield part, State(patches.details[part], patches.image[part])
+        shape = goals.worked.shape
+        return actions.unflatten(0, shape), strengths.unflatten(0, shape), change.unflatten(0, shape)

@@ -21,7 +21,9 @@ class Storage(NamedTuple):
     layout: str
     compression: str
     quality: int | None = None
-    """None if it is lossless."""
+    """Of JPEG with the usual tables."""
+    steps: tuple[float, float] | None = None
+    """Of JPEG with wsisr's own: in the levels that are finer than the source, and in the others."""
     notices: tuple[str, ...] = ()
 
 
@@ -76,7 +78,8 @@ class OutputFormat(ABC):
     def storage(self, info: SlideInfo, options: WriteOptions) -> Storage: ...
 
     @abstractmethod
-    def encode(self, chunk: Pixels, storage: Storage) -> bytes: ...
+    def encode(self, chunk: Pixels, storage: Storage, enlarged: bool = True) -> bytes:
+        """`enlarged` says that its level is finer than the source."""
 
     @abstractmethod
     def open(self, path: Path, spec: ImageSpec, committed: Sequence[ChunkEntry]) -> ImageWriter:

@@ -34,7 +34,7 @@ class OmeZarr(OutputFormat):
         notices = ("OME-Zarr is written losslessly, so --compression is not used",) if lossy else ()
         return Storage(f"zarr-{options.zarr_version}", "zstd", notices=notices)
 
-    def encode(self, chunk: Pixels, storage: Storage) -> bytes:
+    def encode(self, chunk: Pixels, storage: Storage, enlarged: bool = True) -> bytes:
         import imagecodecs
 
         planes = np.stack([chunk[..., channel] for channel in range(3)])

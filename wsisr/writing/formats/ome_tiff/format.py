@@ -11,11 +11,10 @@ from wsisr.records import SIGNATURE, Pixels
 from wsisr.slides import SlideInfo
 from wsisr.slides.kinds import head
 from wsisr.writing.formats.base import ChunkEntry, ImageSpec, OutputFormat, Storage
+from wsisr.writing.formats.ome_tiff import jpeg
 from wsisr.writing.formats.ome_tiff.omexml import metadata_of
 from wsisr.writing.formats.ome_tiff.writer import HEADER, MAGIC, TiffWriter
-from wsisr.writing.options import WriteOptions
-
-_JPEG = {"jpeg": ("YCbCr", "420"), "jpeg-rgb": ("RGB", "444")}
+from wsisr.writing.options import USUAL_QUALITY, WriteOptions
 
 
 class OmeTiff(OutputFormat):
@@ -24,20 +23,23 @@ class OmeTiff(OutputFormat):
     header_bytes = HEADER.size
 
     def storage(self, info: SlideInfo, options: WriteOptions) -> Storage:
-        compression = options.compression
-        if compression == "auto":  # On full-chroma input, 4:2:0 would cancel the whole gain.
+        layout, compression = "tiff-subifds" if options.subifds_only else "tiff", options.compression
+        if compression == "auto" and options.quality is None:
+            compression, steps = jpeg.suited_to(info.degradation)
+            return Storage(layout, compression, steps=steps)
+        if compression == "auto":  # With the usual tables, 4:2:0 would cancel the gain on full-chroma input.
             compression = "jpeg" if info.degradation.coding == "subsampled" else "jpeg-rgb"
-        layout = "tiff-subifds" if options.subifds_only else "tiff"
-        return Storage(layout, compression, options.quality if compression in _JPEG else None)
+        return Storage(
+            layout, compression, None if compression == "deflate" else options.quality or USUAL_QUALITY
+        )
 
-    def encode(self, chunk: Pixels, storage: Storage) -> bytes:
+    def encode(self, chunk: Pixels, storage: Storage, enlarged: bool = True) -> bytes:
         import imagecodecs
 
-        if storage.compression in _JPEG:
-            space, subsampling = _JPEG[storage.compression]
-            return bytes(
-                imagecodecs.jpeg8_encode(chunk, storage.quality, outcolorspace=space, subsampling=subsampling)
-            )
+        if storage.steps:
+            return jpeg.of_step(chunk, storage.steps[not enlarged], rgb=storage.compression == "jpeg-rgb")
+        if storage.quality:
+            return jpeg.of_quality(chunk, storage.quality, rgb=storage.compression == "jpeg-rgb")
         differences = np.empty(chunk.shape, np.uint8)
         differences[:, 0] = chunk[:, 0]
         np.subtract(chunk[:, 1:], chunk[:, :-1], out=differences[:, 1:])

@@ -1,0 +1,64 @@
+"""JPEG whose quantisation suits what the source holds, so that no bytes go on detail that it never had.
+
+The usual tables spend bytes where an eye would notice them at one fixed size. Nearly flat ones keep more of
+the picture for each byte. The steps were fitted so that at ×2 an output is under four times a JPEG source.
+"""
+
+import tempfile
+from functools import cache
+
+import numpy as np
+
+from wsisr.records import LOSSLESS, Coding, Degradation, Pixels
+
+_STEPS: dict[Coding, dict[float, tuple[float, float]]] = {
+    "subsampled": {30: (13, 52), 50: (11.6, 36), 70: (9.5, 25), 80: (6.7, 20), 90: (5, 12), 100: (2.5, 5)},
+    "ycbcr": {50: (8.4, 28), 80: (5.4, 15), 90: (3.6, 9), 95: (2.6, 6)},
+    "rgb": {30: (5.4, 14), 50: (3.8, 9), 70: (3, 7), 80: (2.4, 5)},
+}
+"""The 4:2:0 tables' first luma steps, by the source's coding and quality. A better source keeps its chroma."""
+_SLOPE = 0.1
+"""How much of that is added for each unit of frequency."""
+_CHROMA = 0.46
+
+
+def suited_to(source: Degradation) -> tuple[str, tuple[float, float]]:
+    """The compression, and the step of the levels that are finer than the source and of the others."""
+    steps = _STEPS[source.coding]
+    if source.quality > max(steps):
+        return "jpeg-rgb", (5, 5) if source.quality == LOSSLESS else (6, 12)
+    fine, coarse = (
+        np.interp(source.quality, list(steps), each) for each in zip(*steps.values(), strict=True)
+    )
+    return "jpeg", (round(float(fine), 1), round(float(coarse), 1))
+
+
+def of_quality(chunk: Pixels, quality: int, rgb: bool) -> bytes:
+    import imagecodecs
+
+    space, subsampling = ("RGB", "444") if rgb else ("YCbCr", "420")
+    return bytes(imagecodecs.jpeg8_encode(chunk, quality, outcolorspace=space, subsampling=subsampling))
+
+
+def of_step(chunk: Pixels, step: float, rgb: bool) -> bytes:
+    """By Pillow, since imagecodecs takes no tables."""
+    from PIL import Image
+
+    image = Image.fromarray(np.ascontiguousarray(chunk))
+    options = {"qtables": _tables(step, rgb), "keep_rgb": rgb, "subsampling": "4:4:4" if rgb else "4:2:0"}
+    with tempfile.TemporaryFile(buffering=0) as file:  # Only into a real file does it let other threads run.
+        try:
+            image.save(file, "JPEG", optimize=True, **options)
+        except OSError:  # To optimise, Pillow allows two bytes a pixel, which pure noise exceeds.
+            file.seek(0)
+            image.save(file, "JPEG", **options)
+        file.seek(0)
+        return file.read()
+
+
+@cache
+def _tables(step: float, rgb: bool) -> list[list[int]]:
+    shape = 1 + (0 if rgb else _SLOPE) * np.hypot(*np.indices((8, 8))).ravel()
+    return [
+        (each * shape).round().clip(1, 255).astype(int).tolist() for each in (step, step * _CHROMA)[: 2 - rgb]
+    ]
