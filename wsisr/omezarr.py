@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -12,8 +13,10 @@ from wsisr.records import SIGNATURE, PixelSize
 Version = Literal["0.4", "0.5"]
 VERSIONS: tuple[Version, ...] = get_args(Version)
 
-STORE_FORMAT = 1
-"""The newest "format" of wsisr's own attributes that can be read."""
+FORMATS: dict[Version, int] = {"0.4": 1, "0.5": 2}
+"""The "format" in wsisr's own attributes. The second has shards."""
+SHARD = 8
+"""Chunks along each side of one."""
 
 _CHANNELS = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
 ZSTD_LEVEL = 1
@@ -50,13 +53,19 @@ def create_image(
         layout = {
             "compressors": {"name": "zstd", "configuration": {"level": ZSTD_LEVEL}},
             "dimension_names": list("cyx"),
+            "shards": (3, SHARD * chunk, SHARD * chunk),
         }
     group = zarr.create_group(
         zarr.storage.LocalStore(root),
         zarr_format=2 if version == "0.4" else 3,
         attributes={**image, SIGNATURE: attributes},
     )
-    layout |= {"chunks": (3, chunk, chunk), "dtype": "uint8", "fill_value": 255}
+    layout |= {
+        "chunks": (3, chunk, chunk),
+        "dtype": "uint8",
+        "fill_value": 255,
+        "attributes": {SIGNATURE: "level"},
+    }
     return [
         group.create_array(str(level), shape=(3, size.height, size.width), **layout)
         for level, size in enumerate(levels)
@@ -70,6 +79,22 @@ def read_attributes(root: Path) -> dict[str, Any] | None:
     except OSError, ValueError, AttributeError, TypeError:
         return None
     return attributes if isinstance(attributes, dict) else None
+
+
+def has_own_level(root: Path) -> bool:
+    """Whether wsisr wrote the first array. That is known even where the root's metadata is lost."""
+    with suppress(OSError, ValueError, AttributeError, TypeError):
+        return group_attributes(root / "0").get(SIGNATURE) == "level"
+    return False
+
+
+def is_described(root: Path) -> bool:
+    """Whether the OME metadata of an image that wsisr wrote still names its levels and pixel size."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        found = group_attributes(root)
+        (written,) = _image(len(level_folders(root)), found[SIGNATURE]["mpp"])["multiscales"]
+        return all(found["multiscales"][0][key] == written[key] for key in ("axes", "datasets"))
+    return False
 
 
 def add_attributes(root: Path, more: dict[str, Any]) -> Path:

@@ -10,7 +10,8 @@ from wsisr.geometry import Region
 from wsisr.records import Coding, Degradation, Measures
 from wsisr.version import __version__
 
-OUTPUT_FORMAT = 1
+OUTPUT_FORMAT = 2
+"""The newest. An output has the oldest that describes it."""
 NOTICE = "Computed by super-resolution, not scanned. For research use only."
 
 _NO_REASON_TO_REDO = ("wsisr", "format", "notice", "scan", "digest", "measures", "device", "arithmetic")
@@ -54,7 +55,7 @@ class Provenance:
     layout: str | None = None
 
     wsisr: str = __version__
-    format: int = OUTPUT_FORMAT
+    format: int = 1
     notice: str = NOTICE
 
     @classmethod

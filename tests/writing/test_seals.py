@@ -110,7 +110,7 @@ def test_what_0_1_0_wrote_is_damaged_if_some_is_missing(tmp_path):
 
 def test_a_store_that_lost_a_chunk_is_not_done_and_can_be_redone(slide, tmp_path):
     store = wsisr.tile(slide, tmp_path / "kept.ome.zarr").output
-    (store / "0/c/0/0/1").unlink()
+    (store / "0/c/0/0/0").unlink()
     with pytest.raises(SlideError, match="is damaged"):
         wsisr.tile(slide, store)
     wsisr.tile(slide, store, overwrite=True)

@@ -1,10 +1,12 @@
 """Spreads jobs over a Dask cluster whose workers see the same files."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from wsisr.batch.jobs import Job, JobOptions
 from wsisr.batch.supervisor import Supervisor
@@ -29,13 +31,7 @@ def run_on_cluster(jobs: Sequence[Job], address: str) -> Iterator[Result]:
     except (OSError, ValueError) as error:
         raise WsisrError(f"no Dask scheduler answers at {address}") from error
     with client:
-        hosts: dict[str, list[str]] = defaultdict(list)
-        for worker in sorted(client.nthreads()):
-            hosts[worker.rpartition(":")[0]].append(worker)
-        slots = {worker: slot for workers in hosts.values() for slot, worker in enumerate(workers)}
-        futures = {
-            client.submit(_run_remote, _portable(job), client.id, slots, pure=False): job for job in jobs
-        }
+        futures = {client.submit(_run_remote, _portable(job), client.id, pure=False): job for job in jobs}
         for future in as_completed(futures, loop=client.loop):
             job = futures.pop(future)
             try:
@@ -61,17 +57,31 @@ def _as_given(result: Result, job: Job) -> Result:
     return replace(result, input=job.input, output=output)
 
 
-def _run_remote(job: Job, batch: str, slots: dict[str, int]) -> Result:
-    from distributed import get_worker
-
+def _run_remote(job: Job, batch: str) -> Result:
     with _lock:
         if batch not in _supervisors:
             while _supervisors:
                 _supervisors.popitem()[1].close()
-            _supervisors[batch] = Supervisor(job.options, slots.get(get_worker().address, len(slots)))
+            _supervisors[batch] = Supervisor(job.options, _slot().number)
         try:
             (result,) = _supervisors[batch].run([job], unwatched)
         except UsageError:
             _supervisors.pop(batch).close()
             raise
     return result
+
+
+class _Slot(NamedTuple):
+    number: int
+    claim: object
+    """The scheduler frees the number soon after this is gone, with its worker."""
+
+
+@cache
+def _slot() -> _Slot:
+    """The lowest that no other worker on this host has, however late this one joined."""
+    from distributed import Lock, get_worker
+
+    host = get_worker().address.rpartition(":")[0]
+    slots = ((number, Lock(f"wsisr {host} {number}")) for number in count())
+    return next(_Slot(number, claim) for number, claim in slots if claim.acquire(blocking=False))

@@ -109,7 +109,7 @@ class Supervisor:
                     if len(running) > 1:
                         suspects.append(job)
                     else:
-                        error = f"{job.input}: the process that was reading it {reply}"
+                        error = f"{job.input}: the process that was working on it {reply}"
                         yield Result(job.input, job.output, "failed", time.monotonic() - started, error)
                 running.clear()
 

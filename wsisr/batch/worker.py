@@ -12,7 +12,7 @@ from contextlib import suppress
 from wsisr.batch.jobs import Job
 from wsisr.batch.quiet import quiet_libraries
 from wsisr.batch.run import Runner
-from wsisr.errors import UsageError, WsisrError
+from wsisr.errors import DeviceError, UsageError, WsisrError
 from wsisr.writing.results import Result
 
 
@@ -33,6 +33,11 @@ def main() -> None:
             reply(runner.run(job, reply))
         except UsageError as error:
             reply(error)
+        except (
+            DeviceError
+        ) as error:  # Every later slide would fail too. The supervisor starts another process.
+            print(error, file=sys.stderr, flush=True)
+            os._exit(1)
         except BaseException as error:  # Whatever went wrong, the batch goes on.
             cause = (
                 str(error)

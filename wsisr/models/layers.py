@@ -7,13 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wsisr.models.native import exact_conv2d
+from wsisr.models.native import conv2d
 from wsisr.models.settings import NetworkSettings
 
 SLOPE = 0.1
 CEILING = 4.0
 DETAILS_BOUND = 6.0
-_SMALL_IMAGE = 20480
 
 
 class Conv(Protocol):
@@ -38,10 +37,7 @@ class Layer(NamedTuple):
     def _convolved(self, features: Tensor) -> Tensor:
         if self.weight.ndim == 5:
             return self._one_by_one(features) if features.is_cpu else self._as_groups(features)
-        # To a small image that is alone in its batch, torch gives another kernel, which rounds otherwise.
-        if len(features) == 1 and features.numel() <= _SMALL_IMAGE:
-            return self._convolved(torch.cat([features, features]))[:1]
-        return exact_conv2d(features, self.weight, self.bias)
+        return conv2d(features, self.weight, self.bias)
 
     def _one_by_one(self, features: Tensor) -> Tensor:
         biases = [None] * len(features) if self.bias is None else self.bias

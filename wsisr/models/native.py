@@ -60,11 +60,11 @@ class IntegerConv:
         )
 
 
-def _tried(check: Callable[[], object]) -> Callable[[], bool]:
+def _tried(check: Callable[..., object]) -> Callable[..., bool]:
     @cache
-    def holds() -> bool:
+    def holds(*arguments: object) -> bool:
         with suppress(AttributeError, KeyError, RuntimeError, TypeError):
-            return bool(check())
+            return bool(check(*arguments))
         return False
 
     return holds
@@ -90,26 +90,37 @@ def has_bfloat16() -> bool:
 
 def mixed_channels(image: Tensor, matrix: Tensor) -> Tensor:
     """Each pixel's channels times a matrix, in full float32."""
-    if image.is_cpu and _has_mkldnn():  # Left to choose, torch takes a slower way.
-        return _mkldnn(image.contiguous(memory_format=torch.channels_last), matrix)
+    if image.is_cpu and _has_mkldnn(image.dtype):  # Left to choose, torch takes a slower way.
+        return _mkldnn(image.contiguous(memory_format=torch.channels_last), matrix[..., None, None])
     return F.linear(image.permute(0, 2, 3, 1), matrix).permute(0, 3, 1, 2)
 
 
-def exact_conv2d(features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """cuDNN would take TF32 for float32, and keep 10 bits. The public switch is the whole process's."""
-    if features.is_cpu or features.dtype != torch.float32 or not _has_exact():
-        return F.conv2d(features, weight, bias)
-    return _exact(features, weight, bias)
+def conv2d(features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """One whose result does not depend on the size of the batch, and whose float32 is whole."""
+    if features.is_cpu and _has_mkldnn(features.dtype):  # For some sizes torch would take another kernel.
+        return _mkldnn(features, weight, bias)
+    if not features.is_cpu and features.dtype == torch.float32 and _has_exact():
+        return _exact(features, weight, bias)
+    return F.conv2d(features, weight, bias)
 
 
-def _mkldnn(image: Tensor, matrix: Tensor) -> Tensor:
-    return torch.mkldnn_convolution(image, matrix[..., None, None], None, [0, 0], [1, 1], [1, 1], 1)
+def _mkldnn(features: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.mkldnn_convolution(features, weight, bias, [0, 0], [1, 1], [1, 1], 1)
 
 
 def _exact(features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """cuDNN would take TF32, and keep 10 bits. The public switch is the whole process's."""
     switches = {"benchmark": False, "deterministic": False, "cudnn_enabled": True, "allow_tf32": False}
     return torch._convolution(features, weight, bias, [1, 1], [0, 0], [1, 1], False, [0, 0], 1, **switches)
 
 
-_has_mkldnn = _tried(lambda: _mkldnn(torch.ones(1, 2, 1, 1), torch.ones(1, 2)) == 2)
-_has_exact = _tried(lambda: _exact(torch.ones(1, 2, 1, 1), torch.ones(1, 2, 1, 1), None) == 2)
+@_tried
+def _has_mkldnn(dtype: torch.dtype) -> object:
+    ones = torch.ones(1, 2, 1, 1, dtype=dtype)
+    return _mkldnn(ones, ones) == 2
+
+
+@_tried
+def _has_exact() -> object:
+    ones = torch.ones(1, 2, 1, 1)
+    return _exact(ones, ones, None) == 2

@@ -88,6 +88,8 @@ def _compare(output: Output, wanted: Provenance) -> _Found:
 
 def _compare_store(output: Output) -> _Found:
     stored, wanted, identity = read_metadata(output.path), output.spec.metadata, output.slide.identity
+    if not stored and output.format.is_wreck(output.path) and not output.log.exists():
+        return _Found(True, f"{output.path} {DAMAGED}")
     if stored.get("kind") != "store" or not identity.agrees(stored.get("fingerprint"), stored.get("digest")):
         return _Found(False, f"{output.path} is not a store of this source as it is now")
     if not output.options.overwrite and not is_sound_store(output.path, output.format):

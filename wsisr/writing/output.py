@@ -4,7 +4,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from wsisr import omezarr
 from wsisr.provenance import Provenance
 from wsisr.slides import Slide
 from wsisr.writing.formats.base import ImageSpec
@@ -24,9 +23,9 @@ class Output:
 
     @property
     def provenance(self) -> Provenance | None:
-        layout, compression, quality, steps, _ = self.storage
-        made = self.slide.provenance
-        return made and replace(made, layout=layout, compression=compression, quality=quality, steps=steps)
+        made, stored = self.slide.provenance, self.storage._asdict()
+        del stored["notices"]
+        return made and replace(made, **stored)
 
     @property
     def identified(self) -> Provenance:
@@ -47,7 +46,7 @@ class Output:
         info = self.slide.info
         return {
             "kind": "store",
-            "format": omezarr.STORE_FORMAT,
+            "format": self.storage.format,
             **self.slide.identity._asdict(),
             "quality": info.degradation.quality,
             "coding": info.degradation.coding,

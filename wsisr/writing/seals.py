@@ -35,9 +35,10 @@ def damaged_part(path: Path, format: OutputFormat, header: Header) -> Path | Non
         is_logged = digest_of({"": log}, skip=header.length) == header.seal.tiles
     else:
         is_whole, is_logged = format.is_complete(path), action_log.reaches_last_tile(log, header.size)
-    return path if not is_whole else None if is_logged else log
+    return path if not (is_whole and format.is_described(path)) else None if is_logged else log
 
 
 def is_sound_store(path: Path, format: OutputFormat) -> bool:
     sealed = (format.metadata(path) or {}).get("seal")
-    return digest_of(format.files_of(path)) == sealed if sealed else format.is_complete(path)
+    is_whole = digest_of(format.files_of(path)) == sealed if sealed else format.is_complete(path)
+    return is_whole and format.is_described(path)

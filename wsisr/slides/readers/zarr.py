@@ -67,7 +67,7 @@ class ZarrSlide(GridSlide):
     def __init__(self, path: Path, scan: int | None, plane: int) -> None:
         self.path = path
         own = omezarr.read_attributes(path) or {}
-        if own.get("format", 1) > omezarr.STORE_FORMAT:
+        if own.get("format", 1) > max(omezarr.FORMATS.values()):
             raise Refusal(f"written by a newer wsisr (format {own['format']}); upgrade wsisr to read it")
         images = list(_images(path.absolute(), _DEEPEST_IMAGE))
         if not images:

@@ -24,6 +24,7 @@ class Storage(NamedTuple):
     """Of JPEG with the usual tables."""
     steps: tuple[float, float] | None = None
     """Of JPEG with wsisr's own: in the levels that are finer than the source, and in the others."""
+    format: int = 1
     notices: tuple[str, ...] = ()
 
 
@@ -109,6 +110,10 @@ class OutputFormat(ABC):
 
     def is_complete(self, path: Path) -> bool:
         """Whether an image whose metadata can be read has all its chunks."""
+        return True
+
+    def is_described(self, path: Path) -> bool:
+        """Whether the metadata that lies outside `files_of` still describes them."""
         return True
 
     def is_wreck(self, path: Path) -> bool:

@@ -16,7 +16,7 @@ _STEPS: dict[Coding, dict[float, tuple[float, float]]] = {
     "ycbcr": {50: (8.4, 28), 80: (5.4, 15), 90: (3.6, 9), 95: (2.6, 6)},
     "rgb": {30: (5.4, 14), 50: (3.8, 9), 70: (3, 7), 80: (2.4, 5)},
 }
-"""The 4:2:0 tables' first luma steps, by the source's coding and quality. A better source keeps its chroma."""
+"""The first luma steps with 4:2:0, by the source's coding and quality. A better source keeps its chroma."""
 _SLOPE = 0.1
 """How much of that is added for each unit of frequency."""
 _CHROMA = 0.46
