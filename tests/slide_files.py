@@ -109,7 +109,18 @@ def mirax(path, pixels, *, tile=64, corner=(2, 1), missing=(), background=(255, 
     return path
 
 
-def dicom(path, pixels, *, series="1.2.3", flavour="VOLUME", tile=64, encode=None, mpp=None, **attributes):
+def dicom(
+    path,
+    pixels,
+    *,
+    series="1.2.3",
+    flavour="VOLUME",
+    tile=64,
+    encode=None,
+    mpp=None,
+    syntax=None,
+    **attributes,
+):
     """One instance of a whole-slide series, of PATIENT. `pixels` may be a stack. By default it is JPEG."""
     import pydicom
     from pydicom import uid
@@ -125,7 +136,9 @@ def dicom(path, pixels, *, series="1.2.3", flavour="VOLUME", tile=64, encode=Non
     frames = [encode(plane[c.y : c.bottom, c.x : c.right]) for plane in padded for c in cells]
     data = pydicom.Dataset()
     data.file_meta = pydicom.dataset.FileMetaDataset()
-    data.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit if frames[0][1] == 0xD8 else uid.JPEG2000
+    data.file_meta.TransferSyntaxUID = syntax = syntax or (
+        uid.JPEGBaseline8Bit if frames[0][1] == 0xD8 else uid.JPEG2000
+    )
     if mpp:
         group, measures = pydicom.Dataset(), pydicom.Dataset()
         measures.PixelSpacing, group.PixelMeasuresSequence = [mpp / 1000] * 2, [measures]
@@ -144,7 +157,7 @@ def dicom(path, pixels, *, series="1.2.3", flavour="VOLUME", tile=64, encode=Non
             **{"Rows": tile, "Columns": tile, "NumberOfFrames": len(frames)},
             **{"TotalPixelMatrixColumns": width, "TotalPixelMatrixRows": height},
             "TotalPixelMatrixFocalPlanes": len(padded),
-            "PixelData": pydicom.encaps.encapsulate(frames),
+            "PixelData": pydicom.encaps.encapsulate(frames) if syntax.is_encapsulated else b"".join(frames),
             **attributes,
         }
     )

@@ -117,11 +117,13 @@ def test_a_dicom_frames_stream_decides_its_colours(tmp_path, tag, encode):
     assert distance(read_all(path), PIXELS) < 3
 
 
-def test_a_lone_dicom_overview_is_a_scan_only_with_a_microscopes_pixels(tmp_path):
+def test_a_dicom_overview_with_no_scan_beside_it_is_a_scan_only_with_a_microscopes_pixels(tmp_path):
     def overview(name, pixels, mpp):
         return files.dicom(tmp_path / name / "a.dcm", pixels, flavour="OVERVIEW", mpp=mpp)
 
     overview("scan", PIXELS, 0.5), overview("coarse", PIXELS, 40), overview("whole glass", PIXELS[:70], 0.5)
+    files.dicom(tmp_path / "scan" / "label.dcm", PIXELS[:80, :90], flavour="LABEL", mpp=1000)
+    files.dicom(tmp_path / "scan" / "macro.dcm", PIXELS[:80], flavour="OVERVIEW", mpp=1000)
     (planned,) = wsisr.upscale_batch(tmp_path, tmp_path / "out", dry_run=True)
     assert (planned.input.parent.name, planned.mpp) == ("scan", (0.25, 0.25))
 

@@ -17,6 +17,10 @@ _BLACK = 3
 _DEPTHS = (8, 10, 12, 14, 16)
 _HOT_SHARE = 1e-4
 """Of samples, which may be stuck or stray."""
+_OVERSHOOT, _OUTSIDE_SHARE = 0.06, 0.1
+"""Lossy compression can take a few pixels a little past the range of RGB."""
+_CHROMA_COVARIANCE = 0.1
+"""Over the luma's variance. In fields of tissue it is under 0.06, and over 0.16 if they are really RGB."""
 
 
 def spread(size: Size, cell: Size) -> list[Region]:
@@ -48,6 +52,21 @@ def depth_of(pieces: Iterable[np.ndarray], claimed: int | None = None) -> int:
     if claimed and 8 <= claimed < 16 and brightest < 1 << claimed:
         return claimed
     return next(bits for bits in _DEPTHS if brightest < 1 << bits) if brightest else 16
+
+
+def is_ycbcr(pieces: Iterable[np.ndarray]) -> bool:
+    """RGB that is read as YCbCr gives colours that do not exist, or chromas that move together."""
+    thinned = [
+        piece[:: 1 + len(piece) // 64, :: 1 + piece.shape[1] // 64, :3].reshape(-1, 3)
+        / np.iinfo(piece.dtype).max
+        for piece in pieces
+    ]
+    if not thinned:
+        return False
+    luma, blue, red = np.concatenate(thinned).T - 0.5
+    rgb = np.stack([luma + 1.402 * red, luma - 0.344 * blue - 0.714 * red, luma + 1.772 * blue])
+    together = np.mean((blue - blue.mean()) * red) > _CHROMA_COVARIANCE * max(luma.var(), 255**-2)
+    return bool(not together and np.mean(abs(rgb).max(0) > 0.5 + _OVERSHOOT) < _OUTSIDE_SHARE)
 
 
 def is_brightfield(slide: Slide) -> bool:

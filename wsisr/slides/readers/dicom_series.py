@@ -74,15 +74,17 @@ def _scanned(series: str, folder: Path, names: Iterable[str]) -> list[Instance]:
     for name in sorted(names):
         with suppress(Exception):  # A damaged file is reported when it is opened itself.
             instances += [each for each in [read_instance(folder / name)] if each.series == series]
-    if len(instances) == 1 and _is_mistyped_scan(instances[0]):
-        return [instances[0]._replace(aside=None)]
-    return sorted((each for each in instances if not each.aside), key=lambda each: -each.size.area)
+    if typed := [each for each in instances if not each.aside]:
+        return sorted(typed, key=lambda each: -each.size.area)
+    mistyped = [each._replace(aside=None) for each in instances if _is_mistyped_scan(each)]
+    return mistyped if len(mistyped) == 1 else []
 
 
-def _is_mistyped_scan(only: Instance) -> bool:
+def _is_mistyped_scan(instance: Instance) -> bool:
     """Bio-Formats calls any image without levels an overview."""
-    is_fine = 0 < (only.claimed_mpp[0] or 0) <= COARSEST_SCAN_MPP
-    return only.aside == _OVERVIEW and is_fine and max(only.size) < _GLASS_PROPORTIONS * min(only.size)
+    is_fine = 0 < (instance.claimed_mpp[0] or 0) <= COARSEST_SCAN_MPP
+    is_glass = max(instance.size) >= _GLASS_PROPORTIONS * min(instance.size)
+    return instance.aside == _OVERVIEW and is_fine and not is_glass
 
 
 def _members(folder: Path) -> dict[str, list[str]]:

@@ -22,6 +22,8 @@ from wsisr.slides.readers.tiff_scans import Layout, TiffImage
 from wsisr.slides.readers.vendor import VendorSlide
 from wsisr.slides.upright import TURNS, UprightSlide
 
+_CODECS_OPENSLIDE_LACKS = (COMPRESSION.WEBP, COMPRESSION.JPEGXL)
+
 
 class TiffSlide(GridSlide):
     def __init__(self, path: Path, file: File, layout: Layout, claimed_bits: int | None = None) -> None:
@@ -95,18 +97,21 @@ def _vendors(
     except OpenSlideError:
         if vendor == "leica":
             return _leica(path, scan, plane, tiff, file)
+        if vendor == "aperio" and tiff.pages.first.compression in _CODECS_OPENSLIDE_LACKS:
+            return _plain(path, scan, plane, tiff, file, tiff_scans.images_of(tiff))
         if vendor == "ventana" and path.suffix.lower() == ".bif":
             return _ventana(path, scan, tiff, file)
         raise
     if len(stack := tiff_scans.vendor_stack(tiff)) > 1:
         layout = Layout([[stack[plane]]], len(stack))
-    elif tiff.is_svs and _decodes_as_openslide(tiff.pages.first, slide.info):
+    elif tiff.is_svs and _is_decoded_here(tiff.pages.first, slide.info):
         layout = TiffImage(tiff.series[0]).layout(0)
     else:
         return slide
     slide.close()
     direct = TiffSlide(path, file, layout)
-    direct.info = replace(slide.info, source_chunk=direct.full.source_chunk)
+    notices = slide.info.notices + direct.full.pixel_format.notices
+    direct.info = replace(slide.info, source_chunk=direct.full.source_chunk, notices=notices)
     return direct
 
 
@@ -140,10 +145,8 @@ def _by_openslide(path: Path, scan: int | None, tiff: TiffFile, file: File) -> S
     return VendorSlide(path, scan, [path], degradation(file, page), *index, _tile_lengths(page))
 
 
-def _decodes_as_openslide(page: TiffPage, info: SlideInfo) -> bool:
-    """The kinds of Aperio file for which the tests compare both readers pixel for pixel."""
-    if info.size != (page.imagewidth, page.imagelength) or (page.shaped[-1], page.bitspersample) != (3, 8):
+def _is_decoded_here(page: TiffPage, info: SlideInfo) -> bool:
+    """OpenSlide believes an Aperio file's tags about its colours and depth. It keeps subsampled JPEG 2000."""
+    if info.size != (page.imagewidth, page.imagelength) or page.shaped[-1] != 3:
         return False
-    if page.compression == COMPRESSION.JPEG:  # Where the tag contradicts the stream, OpenSlide is wrong.
-        return True
-    return page.compression == COMPRESSION.APERIO_JP2000_RGB and info.degradation.coding != "subsampled"
+    return page.compression == COMPRESSION.JPEG or info.degradation.coding != "subsampled"

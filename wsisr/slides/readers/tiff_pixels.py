@@ -18,6 +18,8 @@ from wsisr.slides.regions import WHITE
 
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _JPEG_2000 = (33003, 33004, 33005, 34712)
+_MAYBE_YCBCR = (33003, 33004)
+"""Aperio and libvips convert to YCbCr first, and no tag or stream says so. Others store RGB."""
 _MODELS: dict[int, ColourModel] = {
     PHOTOMETRIC.MINISWHITE: "inverted grey",
     PHOTOMETRIC.MINISBLACK: "grey",
@@ -41,14 +43,10 @@ def degradation(file: File, page: TiffPage) -> Degradation:
         for _, (offset, count) in zip(range(8), spans, strict=False):
             data = file.read(offset, min(count, loss.HEADER_BYTES))
             if found := loss.degradation(data, page.jpegtables, tagged_rgb=tagged_rgb):
-                is_converted = _is_aperios_ycbcr(page) and found.coding == "rgb"
+                is_aperios = page.is_svs and page.compression == COMPRESSION.APERIO_JP2000_YCBC
+                is_converted = is_aperios and found.coding == "rgb"
                 return replace(found, coding="ycbcr") if is_converted else found
     return Degradation()
-
-
-def _is_aperios_ycbcr(page: TiffPage) -> bool:
-    """Aperio converts to YCbCr itself, so neither the tag nor the JPEG 2000 stream knows of it."""
-    return page.is_svs and page.compression == COMPRESSION.APERIO_JP2000_YCBC
 
 
 class TiffPixels:
@@ -86,8 +84,8 @@ class TiffPixels:
             page.photometric == PHOTOMETRIC.MINISBLACK and page.shaped[0] * page.shaped[-1] == 3
         )
         self.assumes_rgb &= page.bitspersample == 8 and not any(page.extrasamples)
-        self.pixel_format = self._described(len(pages))
         self._decompress = page.decode
+        self.pixel_format = self._described(len(pages))
 
     def depth(self, claimed: int | None) -> int:
         """The bits that its samples really use."""
@@ -150,7 +148,7 @@ class TiffPixels:
         if (model := _MODELS.get(page.photometric)) is None:
             name = getattr(page.photometric, "name", page.photometric)
             raise Refusal(f"its colour space ({name}) is not supported; {checks.SUPPORTED}")
-        if model == "ycbcr" or _is_aperios_ycbcr(page):
+        if model == "ycbcr" or (model == "rgb" and page.compression in _MAYBE_YCBCR):
             model = "rgb" if self._decodes_to_rgb() else "ycbcr"
         alpha = _ALPHAS.get(page.extrasamples[0]) if page.extrasamples else None
         spare = page.samplesperpixel - COLOUR_SAMPLES[model]
@@ -165,14 +163,13 @@ class TiffPixels:
         return replace(found, model=model, alpha=alpha if spare else None, palette=palette)
 
     def _decodes_to_rgb(self) -> bool:
-        """Whether a page that is tagged YCbCr comes out of its codec as RGB."""
+        """Whether a page that may be YCbCr comes out of its codec as RGB."""
         page = self._page
+        if page.compression in _JPEG_2000:
+            return not probes.is_ycbcr(probes.samples(self.size, self.source_chunk, self._samples))
         if len(self._planes) > 1:
             # Bio-Formats tags planes of red, green and blue as YCbCr, and each plane's stream is only grey.
             return page.parent.is_ome or "Bio-Formats" in page.parent.pages.first.software
-        if page.compression in _JPEG_2000:
-            offset, count = max(self._planes[0].tolist(), key=lambda span: span[1])
-            return not count or loss.codestream(self._file.read(offset, count)).coding != "rgb"
         if page.compression not in TIFF.IMAGE_COMPRESSIONS and math.prod(page.subsampling or (1,)) > 1:
             raise Refusal("subsampled YCbCr is supported only with JPEG compression")
         return page.compression in TIFF.IMAGE_COMPRESSIONS
