@@ -1,6 +1,7 @@
 """TIFF, OME-TIFF, and the way to OpenSlide for the vendors' formats that are built on TIFF."""
 
 import hashlib
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -53,7 +54,7 @@ def open_tiff(path: Path, scan: int | None, plane: int) -> Slide:
         page = tiff.pages.first
         checks.check_size(Size(page.imagewidth, page.imagelength))
         if vendor in (None, "generic-tiff") and not tiff.is_ndpi:
-            slide = _plain(path, scan, plane, tiff, file, tiff_scans.images_of(tiff))
+            slide = _plain(path, scan, plane, tiff, file, tiff_scans.images_of(tiff, scan))
         else:
             slide = _vendors(path, scan, plane, tiff, file, vendor)
         if isinstance(slide.as_stored, TiffSlide):
@@ -63,7 +64,7 @@ def open_tiff(path: Path, scan: int | None, plane: int) -> Slide:
 
 
 def _plain(
-    path: Path, scan: int | None, plane: int, tiff: TiffFile, file: File, images: list[TiffImage]
+    path: Path, scan: int | None, plane: int, tiff: TiffFile, file: File, images: Sequence[TiffImage]
 ) -> Slide:
     index, chosen_so = scans.choose([each.shape for each in images], scan)
     chosen = images[index]
@@ -89,16 +90,16 @@ def _vendors(
     path: Path, scan: int | None, plane: int, tiff: TiffFile, file: File, vendor: str | None
 ) -> Slide:
     """OpenSlide describes them. It also reads them, but for other focal planes and where that is slower."""
-    is_leica_stack = vendor == "leica" and any("Z" in each.axes for each in tiff.series)
+    leica = _leica_scans(tiff) if vendor == "leica" else []
+    if leica and any("Z" in each.axes for each in tiff.series):
+        return _plain(path, scan, plane, tiff, file, leica)
     try:
-        if is_leica_stack:
-            return _leica(path, scan, plane, tiff, file)
         slide = _by_openslide(path, scan, tiff, file)
     except OpenSlideError:
-        if vendor == "leica":
-            return _leica(path, scan, plane, tiff, file)
+        if leica:
+            return _plain(path, scan, plane, tiff, file, leica)
         if vendor == "aperio" and tiff.pages.first.compression in _CODECS_OPENSLIDE_LACKS:
-            return _plain(path, scan, plane, tiff, file, tiff_scans.images_of(tiff))
+            return _plain(path, scan, plane, tiff, file, tiff_scans.images_of(tiff, scan))
         if vendor == "ventana" and path.suffix.lower() == ".bif":
             return _ventana(path, scan, tiff, file)
         raise
@@ -115,13 +116,13 @@ def _vendors(
     return direct
 
 
-def _leica(path: Path, scan: int | None, plane: int, tiff: TiffFile, file: File) -> Slide:
+def _leica_scans(tiff: TiffFile) -> list[TiffImage]:
     images = [tiff_scans.stated_in(series) for series in tiff.series]
     # The picture of the whole glass comes through the weakest objective.
     scanned = [each for each in images if (each.stated_mpp[0] or 0) <= scans.COARSEST_SCAN_MPP]
     if not scanned:
         raise Refusal("holds only a picture of the whole slide, and no scan")
-    return _plain(path, scan, plane, tiff, file, scanned)
+    return scanned
 
 
 def _ventana(path: Path, scan: int | None, tiff: TiffFile, file: File) -> Slide:

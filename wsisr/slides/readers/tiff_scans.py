@@ -42,6 +42,8 @@ class TiffImage:
     """The magnification that the file's text claims."""
     stated_mpp: tuple[float | None, float | None] = (None, None)
     """As a vendor's text has it."""
+    name: str = ""
+    """As the OME-XML has it."""
 
     @property
     def size(self) -> Size:
@@ -80,6 +82,8 @@ class TiffImage:
             order = [int(np.ravel_multi_index(place, tuple(lengths.values()))) for place in places]
         levels = []
         for level in self.series.levels:
+            if levels and _is_labelled(level.keyframe):  # It only happens to have a level's size.
+                continue
             pages = [page for i in order if i < len(level) and (page := level[i]) is not None]
             if len(pages) == len(order) and all(page.parent is self.series.parent for page in pages):
                 levels.append(pages)
@@ -126,10 +130,12 @@ class TiffImage:
         return [checks.Channel(*each) for each in zip_longest(names, colours, fillvalue="")]
 
 
-def images_of(tiff: TiffFile) -> list[TiffImage]:
+def images_of(tiff: TiffFile, scan: int | None) -> Sequence[TiffImage]:
     """All but those that the file calls labels, levels and the like."""
-    described = ome_xml.images_in(tiff.ome_metadata)
-    found, aside = [], []
+    described, found = ome_xml.images_in(tiff.ome_metadata), []
+    first = tiff.pages.first
+    if tiff.is_imagej and first.samplesperpixel > 1 and tiff.pages[-1].aspage().shape != first.shape:
+        tiff.is_imagej = False  # Bio-Formats describes a scan, its label and its macro as three channels.
     for index, series in enumerate(tiff.series):
         if series.keyframe.parent is not tiff:  # Another file of a multi-file set holds it.
             continue
@@ -143,18 +149,14 @@ def images_of(tiff: TiffFile) -> list[TiffImage]:
         ]
         own = described[index] if in_order else fitting[0] if len(fitting) == 1 else None
         if own:
-            here = [TiffImage(series, own.pixels, objective=own.objective)]
+            found += [TiffImage(series, own.pixels, objective=own.objective, name=own.name)]
         elif lengths and set(lengths) <= {"I", "Q"} and series.keyframe.samplesperpixel >= 3:
-            here = [TiffImage(series, page=i) for i in range(math.prod(lengths.values()))]
+            found += [TiffImage(series, page=i) for i in range(math.prod(lengths.values()))]
         else:
-            here = [stated_in(series)]
-        if _is_aside(series, first=index == 0) or (own and checks.is_side_picture(own.name)):
-            aside += here
-        else:
-            found += here
-    if not found and not aside:
+            found += [stated_in(series)]
+    if not found:
         raise Refusal("holds no image")
-    return found or aside
+    return scans.unmarked(found, _is_aside, scan)
 
 
 def stated_in(series: TiffPageSeries) -> TiffImage:
@@ -201,10 +203,18 @@ def _lengths(series: TiffPageSeries) -> dict[str, int]:
     return lengths
 
 
-def _is_aside(series: TiffPageSeries, *, first: bool) -> bool:
-    page = series.keyframe
-    if checks.is_side_picture(series.name):
+def _is_aside(image: TiffImage) -> bool:
+    series, page = image.series, image.series.keyframe
+    if checks.is_side_picture(series.name) or checks.is_side_picture(image.name):
         return True
-    if first or series.kind == "ome":
-        return False
-    return page.is_reduced or page.is_mask or any(map(checks.is_side_picture, page.description.split()[:8]))
+    return series.kind != "ome" and (
+        _is_labelled(page) or (page.index != 0 and (page.is_reduced or page.is_mask))
+    )
+
+
+def _is_labelled(page: TiffPage) -> bool:
+    """The first page's description is also the file's, so it counts only if it is no more than a name."""
+    words = page.description.split()
+    if page.index == 0 and len(words) > 2:
+        words = []
+    return any(map(checks.is_side_picture, [str(page.tags.valueof("PageName", "")), *words[:8]]))
