@@ -6,6 +6,7 @@ import imagecodecs
 import numpy as np
 import pydicom
 import pytest
+import tifffile
 from PIL import Image
 from pydicom import encaps, uid
 
@@ -13,6 +14,8 @@ import slide_files as files
 from slide_files import distance, info_of, read_all, texture
 from support import tissue
 from wsisr.errors import SlideError
+from wsisr.slides import open_slide
+from wsisr.slides.vips import to_array, to_vips
 
 PIXELS = tissue(232, 150, glass_from=180)
 GREY = np.dstack([PIXELS[..., 1]] * 3)
@@ -44,6 +47,14 @@ def test_jpeg_2000_in_a_tiff_may_hold_ycbcr_or_rgb_under_the_same_tags(
     assert (
         distance(read_all(build(tmp_path / "a.tif", stored(PICTURES[name]), **options)), PICTURES[name]) < 2
     )
+
+
+def test_the_miscoloured_levels_of_a_libvips_pyramid_are_not_shown(tmp_path):
+    with tifffile.TiffWriter(path := tmp_path / "a.tif") as writer:
+        for level, pixels in enumerate([ycbcr(PIXELS), ycbcr(ycbcr(PIXELS))[::2, ::2]]):
+            writer.write(pixels, tile=(64, 64), compression=33004, subfiletype=level, metadata=None)
+    with open_slide(path) as slide:
+        assert distance(slide.overview(116), np.asarray(Image.fromarray(PIXELS).reduce(2))) < 3
 
 
 @pytest.mark.parametrize("options", [{"compression": "webp"}, {"compression": "jpegxl"}])
@@ -102,3 +113,12 @@ def test_sparse_dicom_that_openslide_would_miscolour_is_refused(tmp_path):
     tags = {"PhotometricInterpretation": "YBR_ICT", "DimensionOrganizationType": "TILED_SPARSE"}
     with pytest.raises(SlideError, match="wrong colour space"):
         read_all(files.dicom(tmp_path / "a", ycbcr(PIXELS), encode=UNTRANSFORMED, **tags))
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.jpg"])
+def test_cmyk_is_read_through_its_profile(tmp_path, name):
+    inks = to_vips(PIXELS).copy(interpretation="srgb").icc_transform("cmyk")
+    image = Image.frombytes("CMYK", PIXELS.shape[1::-1], to_array(inks).tobytes())
+    image.save(path := tmp_path / name, icc_profile=inks.get("icc-profile-data"))
+    assert distance(read_all(path), to_array(inks.icc_transform("srgb"))) < 3
+    assert info_of(path).icc is None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from wsisr.slides.base import Slide
 PROBES = 48
 SIDE = 128
 FOCUS_PROBES = 12
+_COLOUR_PROBES = 8
 _BLACK = 3
 _DEPTHS = (8, 10, 12, 14, 16)
 _HOT_SHARE = 1e-4
@@ -59,7 +61,7 @@ def is_ycbcr(pieces: Iterable[np.ndarray]) -> bool:
     thinned = [
         piece[:: 1 + len(piece) // 64, :: 1 + piece.shape[1] // 64, :3].reshape(-1, 3)
         / np.iinfo(piece.dtype).max
-        for piece in pieces
+        for piece in islice(pieces, _COLOUR_PROBES)
     ]
     if not thinned:
         return False

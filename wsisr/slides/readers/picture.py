@@ -46,6 +46,7 @@ class Picture(Slide):
             checks.check_plane({"T": getattr(image, "n_frames", 1)})
             checks.choose_scan([size], scan)
             mpp, notices = checks.pixel_size(*_claimed_pixel_size(image)[::order])
+            self._icc = image.info.get("icc_profile")
             self.levels = [Level(size, _CHUNK)]
             self.info = SlideInfo(
                 format=self._format,
@@ -54,7 +55,7 @@ class Picture(Slide):
                 source_chunk=_CHUNK,
                 mpp=mpp,
                 degradation=loss.degradation(stream.read(loss.HEADER_BYTES)) or Degradation(),
-                icc=rgb_profile(image.info.get("icc_profile")),
+                icc=rgb_profile(self._icc),
                 notices=notices + PixelFormat(bits=16 if image.mode.startswith("I") else 8).notices,
             )
 
@@ -108,7 +109,7 @@ class Picture(Slide):
             image.hasalpha(),
         )
         if image.interpretation == "cmyk":
-            return PixelFormat("cmyk").to_rgb(samples)
+            return PixelFormat("cmyk", icc=self._icc).to_rgb(samples)
         return PixelFormat("rgb" if image.bands > 2 else "grey", bits, "straight" if alpha else None).to_rgb(
             samples
         )

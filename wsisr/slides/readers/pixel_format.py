@@ -1,13 +1,19 @@
 """The one conversion from a file's samples to 8-bit RGB."""
 
+import io
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from wsisr.records import Pixels
 from wsisr.slides.failures import Refusal
 from wsisr.slides.regions import WHITE
+
+if TYPE_CHECKING:
+    from PIL.ImageCms import ImageCmsTransform
 
 ColourModel = Literal["rgb", "ycbcr", "cmyk", "grey", "inverted grey", "palette"]
 Alpha = Literal["straight", "premultiplied"]
@@ -39,6 +45,8 @@ class PixelFormat:
     alpha: Alpha | None = None
     palette: np.ndarray | None = None
     background: tuple[int, ...] = (WHITE, WHITE, WHITE)
+    icc: bytes | None = None
+    """The file's profile, which says what CMYK inks look like."""
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -67,7 +75,8 @@ class PixelFormat:
             from PIL import Image
 
             mode = "CMYK" if self.model == "cmyk" else "YCbCr"
-            colour = np.asarray(Image.frombytes(mode, colour.shape[1::-1], colour.tobytes()).convert("RGB"))
+            image = Image.frombytes(mode, colour.shape[1::-1], colour.tobytes())
+            colour = np.asarray(self._from_inks.apply(image) if self._from_inks else image.convert("RGB"))
         if not self.alpha:
             return colour
         alpha = self._scaled(samples[..., count : count + 1])
@@ -76,6 +85,16 @@ class PixelFormat:
         weight = alpha.astype(np.uint32) if self.alpha == "straight" else np.uint32(255)
         blend = colour * weight + (255 - alpha) * np.array(self.background, np.uint32)
         return np.minimum((blend + 127) // 255, WHITE)
+
+    @cached_property
+    def _from_inks(self) -> ImageCmsTransform | None:
+        from PIL import ImageCms
+
+        with suppress(OSError, ImageCms.PyCMSError):  # A damaged profile counts as none.
+            if self.model == "cmyk" and self.icc:
+                srgb, intent = ImageCms.createProfile("sRGB"), ImageCms.Intent.RELATIVE_COLORIMETRIC
+                return ImageCms.buildTransform(io.BytesIO(self.icc), srgb, "CMYK", "RGB", intent)
+        return None
 
     def _scaled(self, samples: np.ndarray) -> Pixels:
         if self.bits == 8 and samples.dtype == np.uint8:

@@ -32,7 +32,7 @@ class TiffSlide(GridSlide):
         self.path, self.stamps, self._file = path, FileStamps([path]), file
         self.full = TiffPixels(file, layout.levels[0])
         levels = [self.full]
-        for pages in layout.levels[1:]:
+        for pages in layout.levels[1:] if self.full.has_sound_levels else ():
             with suppress(Exception):  # Reduced levels only make overviews quicker.
                 levels.append(TiffPixels(file, pages))
         bits = self.full.depth(claimed_bits)

@@ -87,6 +87,11 @@ class TiffPixels:
         self._decompress = page.decode
         self.pixel_format = self._described(len(pages))
 
+    @property
+    def has_sound_levels(self) -> bool:
+        """libvips makes a JPEG 2000 pyramid's levels from tiles that it has already converted to YCbCr."""
+        return (self._page.compression, self.pixel_format.model) != (COMPRESSION.JPEG_2000_LOSSY, "ycbcr")
+
     def depth(self, claimed: int | None) -> int:
         """The bits that its samples really use."""
         colours = COLOUR_SAMPLES[self.pixel_format.model]
@@ -160,7 +165,9 @@ class TiffPixels:
         if model == "palette":
             table = np.asarray(page.colormap).T
             palette = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
-        return replace(found, model=model, alpha=alpha if spare else None, palette=palette)
+        return replace(
+            found, model=model, alpha=alpha if spare else None, palette=palette, icc=page.iccprofile
+        )
 
     def _decodes_to_rgb(self) -> bool:
         """Whether a page that may be YCbCr comes out of its codec as RGB."""
