@@ -79,6 +79,13 @@ def test_a_printing_resolution_is_no_pixel_size(tmp_path):
     assert info.icc == SRGB
 
 
+@pytest.mark.parametrize("ending", ["jpg", "webp"])
+@pytest.mark.parametrize(("unit", "mpp"), [(1, None), (2, (1.27, 0.635)), (3, (0.5, 0.25))])
+def test_the_pixel_size_in_exif(tmp_path, ending, unit, mpp):
+    (exif := Image.Exif()).update({282: 20000, 283: 40000, 296: unit})
+    assert info_of(saved(tmp_path / f"a.{ending}", exif=exif)).mpp == (mpp and pytest.approx(mpp))
+
+
 @pytest.mark.parametrize("tail", [0, 2])
 @pytest.mark.parametrize("ending", ["png", "jpg", "webp", "bmp"])
 def test_a_truncated_picture_fails(tmp_path, ending, tail):

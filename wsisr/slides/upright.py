@@ -11,7 +11,13 @@ from wsisr.slides.base import Slide
 from wsisr.slides.levels import Level
 
 TURNS = {2: "x", 3: "xy", 4: "y", 5: "t", 6: "yt", 7: "xyt", 8: "xt"}
-"""By the tag's value: the stored axes to reverse, and whether then to transpose."""
+"""By the tag's value, in EXIF too: the stored axes to reverse, and whether then to transpose."""
+
+
+def turned(pixels: Pixels, turn: str) -> Pixels:
+    """A view, by one of `TURNS`."""
+    pixels = np.flip(pixels, tuple("yx".index(axis) for axis in turn if axis != "t"))
+    return pixels.swapaxes(0, 1) if "t" in turn else pixels
 
 
 class UprightSlide(Slide):
@@ -44,8 +50,7 @@ class UprightSlide(Slide):
         except CorruptTileError as error:
             error.region = self._transposed(self._reversed(error.region, level))
             raise
-        pixels = np.flip(pixels, tuple("yx".index(axis) for axis in self._turn if axis != "t"))
-        return np.ascontiguousarray(pixels.swapaxes(0, 1) if "t" in self._turn else pixels)
+        return np.ascontiguousarray(turned(pixels, self._turn))
 
     def _transposed(self, region: Region) -> Region:
         return Region(region.y, region.x, region.height, region.width) if "t" in self._turn else region

@@ -5,7 +5,9 @@ Pillow reads the header, since libvips takes a PNG's bare aspect ratio for a res
 
 from contextlib import suppress
 from importlib import import_module
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyvips
@@ -23,11 +25,12 @@ from wsisr.slides.probes import depth_of
 from wsisr.slides.readers import checks, jpeg, loss
 from wsisr.slides.readers.icc import rgb_profile
 from wsisr.slides.readers.pixel_format import PixelFormat
-from wsisr.slides.vips import forget_operations, to_array, to_vips
+from wsisr.slides.upright import TURNS, turned
+from wsisr.slides.vips import forget_operations, to_array
 
 _CHUNK = Size(512, 512)
-_UPRIGHT, _SIDEWAYS = 1, (5, 6, 7, 8)
-"""Values of EXIF's orientation."""
+_EXIF_TAGS = ("Orientation", "XResolution", "YResolution", "ResolutionUnit")
+_EXIF_UNITS_PER_INCH = {2: 1, 3: 2.54}
 
 
 class Picture(Slide):
@@ -36,8 +39,9 @@ class Picture(Slide):
         self._format = picture_format(path)
         self._loaded: Cache[Path, Pixels] = Cache(1)
         with self._opened() as image, path.open("rb") as stream:
-            self._orientation = _orientation(image)
-            order = -1 if self._orientation in _SIDEWAYS else 1
+            exif = _exif(image)
+            self._turn = TURNS.get(exif.get("Orientation", 1), "")
+            order = -1 if "t" in self._turn else 1
             size = Size(*image.size[::order])
             checks.check_size(size)
             # These two decoders need much more memory than the pixels.
@@ -45,7 +49,7 @@ class Picture(Slide):
             checks.check_piece(f"a {self._format}", size, 8 if hungry else 4)
             checks.check_plane({"T": getattr(image, "n_frames", 1)})
             checks.choose_scan([size], scan)
-            mpp, notices = checks.pixel_size(*_claimed_pixel_size(image)[::order])
+            mpp, notices = checks.pixel_size(*_claimed_pixel_size(image, exif)[::order])
             self._icc = image.info.get("icc_profile")
             self.levels = [Level(size, _CHUNK)]
             self.info = SlideInfo(
@@ -78,11 +82,7 @@ class Picture(Slide):
             )
         except Exception as error:  # Not a corrupt tile: there is no rest to go on with.
             raise slide_error(self.path, error) from error
-        if self._orientation == _UPRIGHT:
-            return pixels
-        image = to_vips(pixels).copy()
-        image.set_type(pyvips.GValue.gint_type, "orientation", self._orientation)
-        return to_array(image.autorot())
+        return turned(pixels, self._turn)
 
     def _by_pillow(self) -> Pixels:
         with self._opened() as image:
@@ -115,19 +115,24 @@ class Picture(Slide):
         )
 
 
-def _orientation(image: Image.Image) -> int:
+def _exif(image: Image.Image) -> dict[str, Any]:
     # Image.getexif would decode a whole PNG to look for EXIF after its pixels.
     with suppress(Exception):  # Viewers, too, show a picture whose EXIF is damaged as it is stored.
         exif = Image.Exif()
         exif.load(image.info.get("exif", b""))
-        if (claimed := exif.get(ExifTags.Base.Orientation, _UPRIGHT)) in range(1, 9):
-            return int(claimed)
-    return _UPRIGHT
+        return {name: exif[ExifTags.Base[name]] for name in _EXIF_TAGS if ExifTags.Base[name] in exif}
+    return {}
 
 
-def _claimed_pixel_size(image: Image.Image) -> list[float | None]:
+def _claimed_pixel_size(image: Image.Image, exif: dict[str, Any]) -> list[float | None]:
     """Nearly every picture has an editor's default resolution, which is not worth a notice."""
-    lengths = [checks.MICROMETRES_PER_INCH / float(dpi) for dpi in image.info.get("dpi", ()) if dpi > 1]
+    dpis = image.info.get("dpi", ())
+    if image.format in ("JPEG", "WEBP") and not image.info.get("jfif_unit"):
+        # Pillow would take EXIF's X for both axes and a bare ratio for inches, and none from a WebP.
+        scale = _EXIF_UNITS_PER_INCH.get(exif.get("ResolutionUnit", 2), 0)
+        stated = (exif.get(f"{axis}Resolution") for axis in "XY")
+        dpis = [float(each) * scale for each in stated if isinstance(each, Real)]
+    lengths = [checks.MICROMETRES_PER_INCH / float(dpi) for dpi in dpis if dpi > 1]
     if len(lengths) != 2 or any(map(checks.is_print_resolution, lengths)):
         return [None, None]
     return [*lengths]
