@@ -208,6 +208,32 @@ def test_channels_declared_as_red_green_and_blue_are_one_picture(path):
     assert np.array_equal(read_all(path), PIXELS)
     ome(path, PLANES, "CYX", Channel={"Color": [-16776961, 16711935, 65535]})
     assert np.array_equal(read_all(path), PIXELS)
+    ome(path, PLANES[::-1], "CYX", Channel={"Color": [65535, 16711935, -16776961]})
+    assert np.array_equal(read_all(path), PIXELS)
+    with pytest.raises(SlideError, match="fluorescence"):
+        open_slide(ome(path, PLANES // 4, "CYX", Channel={"Color": [65535, 16711935, -16776961]}))
+    labels = [f"c:{channel}/3 - a.svs" for channel in (1, 2, 3)]
+    tifffile.imwrite(path, PLANES, imagej=True, metadata={"axes": "CYX", "Labels": labels})
+    assert np.array_equal(read_all(path), PIXELS)
+
+
+def in_ome(length, unit):
+    sizes = {f"PhysicalSize{axis}": length for axis in "XY"}
+    return {"ome": True, "metadata": sizes | {f"{name}Unit": unit for name in sizes}}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        in_ome(5000, "Å"),
+        in_ome(5e5, "pm"),
+        in_ome(1, "pixel") | {"mpp": 0.5},
+        {"imagej": True, "resolution": (2, 0.002), "metadata": {"unit": "um", "yunit": "nm"}},
+        {"imagej": True, "resolution": (2, 2), "resolutionunit": "INCH", "metadata": {"unit": "um"}},
+    ],
+)
+def test_half_a_micrometre_in_other_words(path, options):
+    assert info_of(files.tiff(path, PIXELS, **options)).mpp == pytest.approx((0.5, 0.5))
 
 
 @pytest.mark.parametrize("is_ome", [True, False])

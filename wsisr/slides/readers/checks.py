@@ -20,6 +20,8 @@ MICROMETRES_PER_INCH = 25_400
 _STRONGEST_OBJECTIVE = 250
 _PRINT_DPI = (72, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 400, 600, 720, 1200)
 _MICROMETRES = {
+    **dict.fromkeys(("pm", "picometer"), 1e-6),
+    **dict.fromkeys(("å", "angstrom"), 1e-4),
     **dict.fromkeys(("nm", "nanometer"), 1e-3),
     **dict.fromkeys(("µm", "μm", "um", "\\u00b5m", "micron", "microns", "micrometer"), 1.0),
     **dict.fromkeys(("mm", "millimeter"), 1e3),
@@ -29,7 +31,9 @@ _MICROMETRES = {
 }
 _STACKS = {"Z": "a Z stack of {} planes", "T": "a time series of {} frames", "C": "{} separate channels"}
 _SIDE_PICTURE = re.compile(r"(^|[\W_])(label|macro|thumbnail|overview|preview)([ _]?image)?\W*$", re.I)
-_NO_DYE = re.compile(r"((channel|ch|c)?[\W\d_]*|.*(bright ?field|rgb).*)", re.I)
+_NO_DYE = re.compile(r"((channel|ch|c)?[\W\d_]*|c:\d/3 - .*|.*(bright ?field|rgb).*)", re.I)
+"""Bio-Formats names an ImageJ channel "c:1/3 - " and the file."""
+_PRIMARIES = ["FF0000", "00FF00", "0000FF"]
 
 
 class Channel(NamedTuple):
@@ -90,8 +94,8 @@ def rgb_order(channels: Sequence[Channel], is_8_bit: bool) -> RgbOrder | None:
     colours = [channel.colour.upper() for channel in channels]
     if not all(map(_NO_DYE.fullmatch, names)):
         return None
-    if colours == ["FF0000", "00FF00", "0000FF"]:
-        return RgbOrder([0, 1, 2])
+    if sorted(colours) == sorted(_PRIMARIES):  # Fluorescence tends to begin with blue.
+        return RgbOrder([colours.index(each) for each in _PRIMARIES], assumed=colours != _PRIMARIES)
     return RgbOrder([0, 1, 2], assumed=True) if is_8_bit and set(colours) <= {"", "FFFFFF"} else None
 
 

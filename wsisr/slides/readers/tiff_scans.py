@@ -80,7 +80,7 @@ class TiffImage:
                 [{"C": c, "Z": plane}[axis] for axis in lengths] for c in (rgb.channels if rgb else [0])
             )
             order = [int(np.ravel_multi_index(place, tuple(lengths.values()))) for place in places]
-        levels = []
+        levels: list[list[TiffPage | TiffFrame]] = []
         for level in self.series.levels:
             if levels and _is_labelled(level.keyframe):  # It only happens to have a level's size.
                 continue
@@ -92,16 +92,22 @@ class TiffImage:
         return Layout(levels, planes, bool(rgb and rgb.assumed))
 
     def claimed_pixel_size(self) -> Sequence[float | None]:
+        """The first claim that is plausible, else the first that is made."""
         ome, page = self.ome, self.series.keyframe
-        if ome.get("PhysicalSizeX"):
-            names = ("PhysicalSizeX", "PhysicalSizeY")
-            return [checks.micrometres(ome.get(name), ome.get(f"{name}Unit", "µm")) for name in names]
-        unit = _UNITS.get(page.resolutionunit) or (page.parent.imagej_metadata or {}).get("unit")
-        fractions = [page.tags.valueof(name, (0, 0)) for name in ("XResolution", "YResolution")]
-        if unit == "in" and fractions[0][0] == fractions[0][1]:  # What writers put for "unknown".
-            return self.stated_mpp
-        tagged = [checks.micrometres(length / dots, unit) if dots else None for dots, length, *_ in fractions]
-        return self.stated_mpp if self.stated_mpp[0] and not checks.pixel_size(*tagged)[0] else tagged
+        imagej = page.parent.imagej_metadata or {}
+        fractions = [page.tags.valueof(f"{axis}Resolution", (0, 0)) for axis in "XY"]
+        x, y = (length / dots if dots else None for dots, length, *_ in fractions)
+        unit = _UNITS.get(page.resolutionunit)
+        if unit == "in" and x == 1:  # What writers put for "unknown".
+            unit = None
+        names, own_unit = ("PhysicalSizeX", "PhysicalSizeY"), imagej.get("unit")
+        claims: list[Sequence[float | None]] = [
+            [checks.micrometres(ome.get(name), ome.get(f"{name}Unit", "µm")) for name in names],
+            [checks.micrometres(x, unit), checks.micrometres(y, unit)],
+            [checks.micrometres(x, own_unit), checks.micrometres(y, imagej.get("yunit", own_unit))],
+            self.stated_mpp,
+        ]
+        return max(claims, key=lambda claim: (bool(checks.pixel_size(*claim)[0]), all(claim)))
 
     def _lengths(self) -> dict[str, int]:
         """The slowest axis first. Where tifffile could not follow the OME-XML, that still names the axes."""
@@ -135,7 +141,8 @@ def images_of(tiff: TiffFile, scan: int | None) -> Sequence[TiffImage]:
     described, found = ome_xml.images_in(tiff.ome_metadata), []
     first = tiff.pages.first
     if tiff.is_imagej and first.samplesperpixel > 1 and tiff.pages[-1].aspage().shape != first.shape:
-        tiff.is_imagej = False  # Bio-Formats describes a scan, its label and its macro as three channels.
+        # Bio-Formats describes a scan, its label and its macro as three channels.
+        tiff.is_imagej = False  # type: ignore[attr-defined]
     for index, series in enumerate(tiff.series):
         if series.keyframe.parent is not tiff:  # Another file of a multi-file set holds it.
             continue
