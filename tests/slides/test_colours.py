@@ -122,3 +122,10 @@ def test_cmyk_is_read_through_its_profile(tmp_path, name):
     image.save(path := tmp_path / name, icc_profile=inks.get("icc-profile-data"))
     assert distance(read_all(path), to_array(inks.icc_transform("srgb"))) < 3
     assert info_of(path).icc is None
+
+
+@pytest.mark.parametrize("stored", [ycbcr, np.asarray])
+@pytest.mark.parametrize("compression", ["png", "webp", "jpegxl", "jpeg2000"])
+def test_a_codec_gives_back_the_ycbcr_that_it_was_given(tmp_path, compression, stored):
+    options = {"photometric": "ycbcr", "subsampling": (1, 1), "compression": compression}
+    assert distance(read_all(files.tiff(tmp_path / "a.tif", stored(PIXELS), **options)), PIXELS) < 3

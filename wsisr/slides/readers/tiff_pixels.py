@@ -172,14 +172,14 @@ class TiffPixels:
     def _decodes_to_rgb(self) -> bool:
         """Whether a page that may be YCbCr comes out of its codec as RGB."""
         page = self._page
-        if page.compression in _JPEG_2000:
+        if page.compression in TIFF.IMAGE_COMPRESSIONS and page.compression not in _JPEG:
             return not probes.is_ycbcr(probes.samples(self.size, self.source_chunk, self._samples))
         if len(self._planes) > 1:
             # Bio-Formats tags planes of red, green and blue as YCbCr, and each plane's stream is only grey.
             return page.parent.is_ome or "Bio-Formats" in page.parent.pages.first.software
-        if page.compression not in TIFF.IMAGE_COMPRESSIONS and math.prod(page.subsampling or (1,)) > 1:
+        if page.compression not in _JPEG and math.prod(page.subsampling or (1,)) > 1:
             raise Refusal("subsampled YCbCr is supported only with JPEG compression")
-        return page.compression in TIFF.IMAGE_COMPRESSIONS
+        return page.compression in _JPEG
 
 
 def _spans(page: TiffPage | TiffFrame, planes: int, count: int, file_size: int) -> np.ndarray:
