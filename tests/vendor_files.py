@@ -39,6 +39,27 @@ def leica(path, *scans):
     return path
 
 
+def philips(path, pixels, mpp):
+    """One level and a label. `mpp` is across, then down."""
+
+    def attribute(name, kind, value):
+        return f'<Attribute Name="{name}" PMSVR="{kind}">{value}</Attribute>'
+
+    def array(name, kind, content):
+        member = f'<Array><DataObject ObjectType="{kind}">{content}</DataObject></Array>'
+        return attribute(name, "IDataObjectArray", member)
+
+    spacing = attribute("DICOM_PIXEL_SPACING", "IDoubleArray", f'"{mpp[1] / 1000}" "{mpp[0] / 1000}"')
+    levels = array("PIIM_PIXEL_DATA_REPRESENTATION_SEQUENCE", "PixelDataRepresentation", spacing)
+    scan = attribute("PIM_DP_IMAGE_TYPE", "IString", "WSI") + spacing + levels
+    images = array("PIM_DP_SCANNED_IMAGES", "DPScannedImage", scan)
+    xml = f'<?xml version="1.0"?><DataObject ObjectType="DPUfsImport">{images}</DataObject>'
+    with tifffile.TiffWriter(path) as writer:
+        writer.write(pixels, description=xml, software="Philips DP v1.0", **TILED)
+        writer.write(texture(40, 30, 9), description="Label", metadata=None)
+    return path
+
+
 def ventana(path, pixels, overlap=8):
     """As a DP 200 writes it: one row of 64 px tiles, each of which repeats the end of the last."""
     starts = range(0, pixels.shape[1] - overlap, 64 - overlap)

@@ -242,6 +242,11 @@ def test_a_leica_file_with_scans_at_two_magnifications(tmp_path):
     assert (info_of(path, scan=2).mpp, info_of(path, scan=2).objective_power) == ((0.25, 0.25), 40)
 
 
+def test_a_philips_file_gives_its_spacing_down_before_across(tmp_path):
+    info = info_of(path := vendor_files.philips(tmp_path / "a.tiff", PIXELS, (0.5, 0.25)))
+    assert (info.format, info.mpp) == ("Philips", (0.5, 0.25)) and np.array_equal(read_all(path), PIXELS)
+
+
 def test_a_czi_in_jpeg_xr_is_white_where_it_was_not_scanned(tmp_path):
     path, expected = vendor_files.czi(tmp_path / "a.czi", [PIXELS], jpeg_xr=True, hole=16), PIXELS.copy()
     expected[:, 100:116] = 255
