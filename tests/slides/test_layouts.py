@@ -117,11 +117,13 @@ def test_a_dicom_frames_stream_decides_its_colours(tmp_path, tag, encode):
     assert distance(read_all(path), PIXELS) < 3
 
 
-def test_a_lone_dicom_overview_is_a_scan_only_with_a_microscopes_pixels(tmp_path):
+def test_a_dicom_overview_with_no_scan_beside_it_is_a_scan_only_with_a_microscopes_pixels(tmp_path):
     def overview(name, pixels, mpp):
         return files.dicom(tmp_path / name / "a.dcm", pixels, flavour="OVERVIEW", mpp=mpp)
 
     overview("scan", PIXELS, 0.5), overview("coarse", PIXELS, 40), overview("whole glass", PIXELS[:70], 0.5)
+    files.dicom(tmp_path / "scan" / "label.dcm", PIXELS[:80, :90], flavour="LABEL", mpp=1000)
+    files.dicom(tmp_path / "scan" / "macro.dcm", PIXELS[:80], flavour="OVERVIEW", mpp=1000)
     (planned,) = wsisr.upscale_batch(tmp_path, tmp_path / "out", dry_run=True)
     assert (planned.input.parent.name, planned.mpp) == ("scan", (0.25, 0.25))
 
@@ -238,6 +240,11 @@ def test_a_leica_file_with_scans_at_two_magnifications(tmp_path):
         open_slide(path)
     assert np.array_equal(read_all(path, scan=1), PIXELS)
     assert (info_of(path, scan=2).mpp, info_of(path, scan=2).objective_power) == ((0.25, 0.25), 40)
+
+
+def test_a_philips_file_gives_its_spacing_down_before_across(tmp_path):
+    info = info_of(path := vendor_files.philips(tmp_path / "a.tiff", PIXELS, (0.5, 0.25)))
+    assert (info.format, info.mpp) == ("Philips", (0.5, 0.25)) and np.array_equal(read_all(path), PIXELS)
 
 
 def test_a_czi_in_jpeg_xr_is_white_where_it_was_not_scanned(tmp_path):

@@ -1,6 +1,7 @@
 """TIFF, OME-TIFF, and the way to OpenSlide for the vendors' formats that are built on TIFF."""
 
 import hashlib
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,8 @@ from wsisr.slides.readers.tiff_scans import Layout, TiffImage
 from wsisr.slides.readers.vendor import VendorSlide
 from wsisr.slides.upright import TURNS, UprightSlide
 
+_CODECS_OPENSLIDE_LACKS = (COMPRESSION.WEBP, COMPRESSION.JPEGXL)
+
 
 class TiffSlide(GridSlide):
     def __init__(self, path: Path, file: File, layout: Layout, claimed_bits: int | None = None) -> None:
@@ -29,7 +32,7 @@ class TiffSlide(GridSlide):
         self.path, self.stamps, self._file = path, FileStamps([path]), file
         self.full = TiffPixels(file, layout.levels[0])
         levels = [self.full]
-        for pages in layout.levels[1:]:
+        for pages in layout.levels[1:] if self.full.has_sound_levels else ():
             with suppress(Exception):  # Reduced levels only make overviews quicker.
                 levels.append(TiffPixels(file, pages))
         bits = self.full.depth(claimed_bits)
@@ -51,7 +54,7 @@ def open_tiff(path: Path, scan: int | None, plane: int) -> Slide:
         page = tiff.pages.first
         checks.check_size(Size(page.imagewidth, page.imagelength))
         if vendor in (None, "generic-tiff") and not tiff.is_ndpi:
-            slide = _plain(path, scan, plane, tiff, file, tiff_scans.images_of(tiff))
+            slide = _plain(path, scan, plane, tiff, file, tiff_scans.images_of(tiff, scan))
         else:
             slide = _vendors(path, scan, plane, tiff, file, vendor)
         if isinstance(slide.as_stored, TiffSlide):
@@ -61,7 +64,7 @@ def open_tiff(path: Path, scan: int | None, plane: int) -> Slide:
 
 
 def _plain(
-    path: Path, scan: int | None, plane: int, tiff: TiffFile, file: File, images: list[TiffImage]
+    path: Path, scan: int | None, plane: int, tiff: TiffFile, file: File, images: Sequence[TiffImage]
 ) -> Slide:
     index, chosen_so = scans.choose([each.shape for each in images], scan)
     chosen = images[index]
@@ -87,36 +90,39 @@ def _vendors(
     path: Path, scan: int | None, plane: int, tiff: TiffFile, file: File, vendor: str | None
 ) -> Slide:
     """OpenSlide describes them. It also reads them, but for other focal planes and where that is slower."""
-    is_leica_stack = vendor == "leica" and any("Z" in each.axes for each in tiff.series)
+    leica = _leica_scans(tiff) if vendor == "leica" else []
+    if leica and any("Z" in each.axes for each in tiff.series):
+        return _plain(path, scan, plane, tiff, file, leica)
     try:
-        if is_leica_stack:
-            return _leica(path, scan, plane, tiff, file)
         slide = _by_openslide(path, scan, tiff, file)
     except OpenSlideError:
-        if vendor == "leica":
-            return _leica(path, scan, plane, tiff, file)
+        if leica:
+            return _plain(path, scan, plane, tiff, file, leica)
+        if vendor == "aperio" and tiff.pages.first.compression in _CODECS_OPENSLIDE_LACKS:
+            return _plain(path, scan, plane, tiff, file, tiff_scans.images_of(tiff, scan))
         if vendor == "ventana" and path.suffix.lower() == ".bif":
             return _ventana(path, scan, tiff, file)
         raise
     if len(stack := tiff_scans.vendor_stack(tiff)) > 1:
         layout = Layout([[stack[plane]]], len(stack))
-    elif tiff.is_svs and _decodes_as_openslide(tiff.pages.first, slide.info):
+    elif tiff.is_svs and _is_decoded_here(tiff.pages.first, slide.info):
         layout = TiffImage(tiff.series[0]).layout(0)
     else:
         return slide
     slide.close()
     direct = TiffSlide(path, file, layout)
-    direct.info = replace(slide.info, source_chunk=direct.full.source_chunk)
+    notices = slide.info.notices + direct.full.pixel_format.notices
+    direct.info = replace(slide.info, source_chunk=direct.full.source_chunk, notices=notices)
     return direct
 
 
-def _leica(path: Path, scan: int | None, plane: int, tiff: TiffFile, file: File) -> Slide:
+def _leica_scans(tiff: TiffFile) -> list[TiffImage]:
     images = [tiff_scans.stated_in(series) for series in tiff.series]
     # The picture of the whole glass comes through the weakest objective.
     scanned = [each for each in images if (each.stated_mpp[0] or 0) <= scans.COARSEST_SCAN_MPP]
     if not scanned:
         raise Refusal("holds only a picture of the whole slide, and no scan")
-    return _plain(path, scan, plane, tiff, file, scanned)
+    return scanned
 
 
 def _ventana(path: Path, scan: int | None, tiff: TiffFile, file: File) -> Slide:
@@ -140,10 +146,8 @@ def _by_openslide(path: Path, scan: int | None, tiff: TiffFile, file: File) -> S
     return VendorSlide(path, scan, [path], degradation(file, page), *index, _tile_lengths(page))
 
 
-def _decodes_as_openslide(page: TiffPage, info: SlideInfo) -> bool:
-    """The kinds of Aperio file for which the tests compare both readers pixel for pixel."""
-    if info.size != (page.imagewidth, page.imagelength) or (page.shaped[-1], page.bitspersample) != (3, 8):
+def _is_decoded_here(page: TiffPage, info: SlideInfo) -> bool:
+    """OpenSlide believes an Aperio file's tags about its colours and depth. It keeps subsampled JPEG 2000."""
+    if info.size != (page.imagewidth, page.imagelength) or page.shaped[-1] != 3:
         return False
-    if page.compression == COMPRESSION.JPEG:  # Where the tag contradicts the stream, OpenSlide is wrong.
-        return True
-    return page.compression == COMPRESSION.APERIO_JP2000_RGB and info.degradation.coding != "subsampled"
+    return page.compression == COMPRESSION.JPEG or info.degradation.coding != "subsampled"
