@@ -187,3 +187,10 @@ def test_a_bioformats2raw_label_is_no_scan_but_a_second_series_is(tmp_path):
     with pytest.raises(SlideError, match="2 scans"):
         open_slide(path)
     assert (read_all(path, scan=2) == PIXELS[:20, :, :1]).all()
+
+
+def test_an_ome_zarr_that_holds_only_a_label_is_refused_unless_it_is_asked_for(tmp_path):
+    label = files.foreign_zarr(tmp_path / "a.zarr", files.texture().transpose(2, 0, 1), "cyx", name="label")
+    with pytest.raises(SlideError, match="--scan 1"):
+        read_all(label)
+    assert np.array_equal(read_all(label, scan=1), files.texture())

@@ -72,7 +72,7 @@ class ZarrSlide(GridSlide):
         images = list(_images(path.absolute(), _DEEPEST_IMAGE))
         if not images:
             raise Refusal("holds no OME-Zarr image: its multiscales metadata is missing")
-        unnamed = [image for image in images if not checks.is_side_picture(image.name)] or images
+        unnamed = scans.unmarked(images, lambda image: checks.is_side_picture(image.name), scan)
         index, chosen_so = scans.choose([image.shape for image in unnamed], scan)
         image, full = unnamed[index], unnamed[index].full
         (channels, self.assumes_rgb), self.planes = image.layout()
