@@ -1,8 +1,9 @@
-"""No label or macro is enlarged, unless it is all that was asked for."""
+"""No label or macro is enlarged, unless it is asked for by itself."""
 
 import pytest
 
 import slide_files as files
+import wsisr
 from support import png
 from wsisr.batch import discovery
 
@@ -16,6 +17,8 @@ def make(tmp_path):
             (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             if name.endswith(".zarr"):
                 files.foreign_zarr(path, PIXELS, "yxc")
+            elif name.endswith(".tiff"):
+                files.tiff(path, PIXELS, tile=None)
             else:
                 {".svs": files.svs, ".tif": files.tiff}.get(path.suffix, png)(path, PIXELS)
         return [tmp_path / name for name in names]
@@ -23,8 +26,8 @@ def make(tmp_path):
     return made
 
 
-def running(*paths):
-    return {found.path for found in discovery.discover(paths) if not found.passed_over}
+def running(*paths, **options):
+    return {found.path for found in discovery.discover(paths, **options) if not found.passed_over}
 
 
 @pytest.mark.parametrize(
@@ -37,6 +40,13 @@ def running(*paths):
         "slides/a-MACRO.ome.tif",
         "slides/aThumb01.svs",
         "slides/a_label.ome.zarr",
+        "slides/a.tiff",
+        "slides/a_2.tiff",
+        "other/a_lbl.tif",
+        "other/TCGAlabel.jpg",
+        "photos/a.jpg",
+        "photos/A.svs.tiff",
+        "a.jpg",
         "labels/a_label.jpg",
         "Labels/17.tif",
         "other/SlideLabelImage.png",
@@ -60,13 +70,49 @@ def test_the_folders_above_the_inputs_say_nothing(make):
     assert running(named[0].parent) == running(*named) == set(named)
 
 
-def test_a_large_scan_runs_whatever_its_name(make, tmp_path, monkeypatch):
-    monkeypatch.setattr(discovery, "LARGEST_LABEL", 1000)
-    named = make("a.svs", "no label.tif")
+def test_fields_run_though_they_are_numbered_as_slides_are_or_were_cut_from_one(make, tmp_path):
+    named = make("1.svs", "a.svs", "b.tiff", "fields/1.png", "fields/a_x0_y0.png", "multilabel/c.png")
     assert running(tmp_path) == set(named)
 
 
-def test_an_empty_tiff_does_not_make_its_folder_one_of_slides(make, tmp_path):
+def test_a_scanners_slide_may_be_of_a_thumb_or_a_macrometastasis(make, tmp_path):
+    named = make("a.svs", "thumb_biopsy.svs", "thumb_biopsy_2.svs", "macro-met.svs")
+    assert running(tmp_path) == set(named)
+
+
+def test_a_large_scan_runs_unless_it_is_named_as_another_slides_label(make, tmp_path, monkeypatch):
+    monkeypatch.setattr(discovery, "LARGEST_LABEL", 1000)
+    named = make("a.svs", "a_2.tif", "no label.tif", "macro_met_01.ome.zarr")
+    make("a_macro.tif", "a_label.ome.zarr")
+    named += make("left_thumb.svs")
+    assert running(tmp_path) == running(tmp_path, named[0], look_beside=True) == set(named)
+
+
+@pytest.mark.parametrize("slide", ["a.svs", "a.tif", "a.ome.zarr"])
+def test_a_label_that_xargs_parts_from_its_slide_runs_only_to_an_output_file(make, tmp_path, out, slide):
+    _, *labels, field = make(slide, "a_label.jpg", "a.jpg", "liver.png")
+    assert running(*labels, field, look_beside=True) == {field}
+    for label in labels:
+        assert not list(wsisr.upscale_batch(label, tmp_path / "out", dry_run=True))
+        assert [each.status for each in wsisr.upscale_batch(label, out, dry_run=True)] == ["planned"]
+
+
+@pytest.mark.parametrize(
+    ("name", "length"),
+    [
+        *((f"x.{ending}", 0) for ending in ("tif", "svs", "ndpi", "dcm", "mrxs", "isyntax")),
+        *(("x.svs", 3), ("x.svs", 100), ("x.tif", 3000), ("x.dcm", 200)),
+    ],
+)
+def test_a_broken_slide_hides_only_its_own_labels(make, tmp_path, name, length):
+    broken = (files.dicom if name.endswith(".dcm") else files.tiff)(tmp_path / name, PIXELS)
+    broken.write_bytes(broken.read_bytes()[:length])
     pictures = make("a.png", "b.png")
-    (tmp_path / "x.tif").touch()
-    assert running(tmp_path) == {*pictures, tmp_path / "x.tif"}
+    make("x.jpg", "x_2.png", "label.png")
+    assert running(tmp_path) == {*pictures, broken}
+
+
+def test_a_slide_that_has_no_reader_still_hides_the_pictures_beside_it(make, tmp_path):
+    make("IMG_1.jpg")
+    (slide := tmp_path / "a.isyntax").write_bytes(b"<DataObject")
+    assert running(tmp_path) == {slide}

@@ -3,6 +3,8 @@
 This runs in the parent process, which no file may crash or hang: only headers are read, in pure Python.
 """
 
+import json
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -11,7 +13,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from wsisr.batch.labels import Candidate, Look, side_pictures
+from wsisr import omezarr
+from wsisr.batch.labels import Candidate, Look, cuts, side_pictures, stem_of
 from wsisr.records import PARTIAL_SUFFIX
 from wsisr.slides import kinds
 from wsisr.slides.failures import slide_error
@@ -50,8 +53,11 @@ class _Verdict(NamedTuple):
     look: Look | None = None
 
 
-def discover(paths: Sequence[Path]) -> list[Found]:
-    """In the order given, and by name within a folder."""
+def discover(paths: Sequence[Path], *, look_beside: bool = False) -> list[Found]:
+    """In the order given, and by name within a folder.
+
+    With `look_beside`, slides that were not given tell labels too, since `xargs` can part the two.
+    """
     search = _Search()
     kept: dict[tuple[str, str], Found] = {}
     for found in (found for path in paths for found in search.given(path)):
@@ -62,9 +68,13 @@ def discover(paths: Sequence[Path]) -> list[Found]:
     images = [(found, found.path.absolute(), found.look) for found in kept.values() if found.look]
     given = [path.parents[len(found.relative.parts) - 1] for found, path, _ in images]
     root = os.path.commonpath(given or [Path()])
-    reasons = side_pictures(
-        [Candidate(found.path, path.relative_to(root), look, found.named) for found, path, look in images]
-    )
+    candidates = [
+        Candidate(found.path, path.relative_to(root), look, found.named) for found, path, look in images
+    ]
+    if look_beside:
+        named = [each.path for each in candidates if each.named]
+        candidates += search.neighbours(named, {found.path for found in kept.values()})
+    reasons = side_pictures(candidates)
     return [replace(each, passed_over=reasons.get(each.path, each.passed_over)) for each in kept.values()]
 
 
@@ -88,6 +98,17 @@ class _Search:
             yield from self._walk(path, Path())
         else:
             yield Found(path, Path(path.name), *self._judge(path, named=True), named=True)
+
+    def neighbours(self, named: Sequence[Path], known: set[Path]) -> Iterator[Candidate]:
+        """The other slides beside some files. Only those that the files are named after are opened."""
+        stems = {stem for path in named for stem in cuts(path)}
+        for folder in {path.parent for path in named}:
+            with suppress(OSError):
+                for entry in set(folder.iterdir()) - known:
+                    if entry.suffix.lower() in kinds.SCANNERS_ENDINGS:
+                        yield Candidate(entry, Path(entry.name), Look.DOUBTFUL, named=True)
+                    elif stem_of(entry) in stems and (look := self._judge(entry, named=False).look):
+                        yield Candidate(entry, Path(entry.name), look, named=True)
 
     def _walk(self, folder: Path, below: Path) -> Iterator[Found]:
         try:
@@ -155,21 +176,48 @@ def _is_plain_folder(path: Path) -> bool:
 
 def _look(path: Path, kind: FileKind) -> Look:
     ending = path.suffix.lower()
-    if kind is FileKind.TIFF:
-        from tifffile import TiffFile
-
-        with suppress(Exception), TiffFile(path) as tiff:  # A damaged one fails when it is run.
-            page = tiff.pages.first
-            if page.imagewidth * page.imagelength > LARGEST_LABEL:
-                return Look.SCAN
-            if page.is_tiled or page.is_ome or ending not in kinds.TIFF_ENDINGS:
-                return Look.SMALL_SCAN
-    if kind in (FileKind.TIFF, FileKind.UNREADABLE) and ending in kinds.TIFF_ENDINGS:
-        return Look.SMALL_TIFF
     if kind in (FileKind.PICTURE, FileKind.UNREADABLE) and ending not in kinds.SCAN_ENDINGS:
         return Look.PICTURE
-    # DICOM's own header has told labels from scans already.
-    return Look.SCAN if kind in (FileKind.VENDOR, FileKind.DICOM) else Look.SMALL_SCAN
+    with suppress(Exception):  # A damaged one fails when it is run.
+        if kind is FileKind.TIFF:
+            return _look_of_tiff(path)
+        if kind is FileKind.ZARR:
+            return Look.SCAN if _area_of_zarr(path) > LARGEST_LABEL else Look.SMALL_SCAN
+        if kind is FileKind.DICOM:  # Its own header has told labels from scans already.
+            from wsisr.slides.readers.dicom_series import read_instance
+
+            read_instance(path)
+            return Look.SCAN
+        if kind is FileKind.VENDOR and path.stat().st_size:
+            return Look.SCAN
+        # A slide that has no reader still has its labels beside it.
+        if kind is FileKind.PICTURE or "not supported" in kinds.why_unreadable(path):
+            return Look.SMALL_SCAN
+    return Look.DOUBTFUL
+
+
+def _look_of_tiff(path: Path) -> Look:
+    from tifffile import TiffFile
+
+    from wsisr.slides.readers.tiff_scans import check_complete
+
+    with TiffFile(path) as tiff:
+        check_complete(tiff)
+        page = tiff.pages.first
+        if page.dataoffsets[-1] + page.databytecounts[-1] > tiff.filehandle.size:
+            return Look.DOUBTFUL
+        if page.imagewidth * page.imagelength > LARGEST_LABEL:
+            return Look.SCAN
+        is_plain = not page.is_tiled and not page.is_ome and path.suffix.lower() in kinds.TIFF_ENDINGS
+    return Look.SMALL_TIFF if is_plain else Look.SMALL_SCAN
+
+
+def _area_of_zarr(path: Path) -> int:
+    """In the bioformats2raw layout, of the first image."""
+    group = path if "multiscales" in omezarr.group_attributes(path) else path / "0"
+    full = group / omezarr.group_attributes(group)["multiscales"][0]["datasets"][0]["path"]
+    metadata = next(file for name in omezarr.METADATA if (file := full / name).is_file())
+    return math.prod(sorted(json.loads(metadata.read_bytes())["shape"])[-2:])
 
 
 def _lists_slides(path: Path) -> bool:

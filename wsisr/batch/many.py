@@ -99,7 +99,7 @@ class SlideBatch:
 
         if not self.inputs:
             raise SlideError("no inputs were given")
-        everything = discover(self.inputs)
+        everything = discover(self.inputs, look_beside=not single)
         slides = [found for found in everything if not found.passed_over]
         if single and len(slides) > 1:
             raise UsageError(f"there are {len(slides)} slides, so the output must be a folder")
