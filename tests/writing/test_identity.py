@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -93,6 +95,28 @@ def test_a_chunk_that_arrives_late_or_changes_during_the_run_counts(tmp_path, ou
         wsisr.upscale(source, out, overwrite=True, watch=lambda _: chunk.touch(), **QUICK)
 
 
+@pytest.mark.parametrize("name", WRITERS)
+def test_an_edit_during_the_run_fails_it_though_the_dates_stay_and_a_chmod_or_link_does_not(
+    tmp_path, out, name
+):
+    source = WRITERS[name](tmp_path / name)
+    file = source / "s0" / "1.1.0" if source.is_dir() else source
+
+    def edit(step):
+        if step.done:
+            before = file.stat()
+            edited(source, 100, 100, 0)
+            os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    def tidy(step):
+        if step.done:
+            file.chmod(0o600), (tmp_path / "link").hardlink_to(file)
+
+    with pytest.raises(SlideError, match="changed while"):
+        wsisr.upscale(source, out, watch=edit, **QUICK)
+    assert wsisr.upscale(source, out, watch=tidy, **QUICK).status == "done"
+
+
 def test_an_altered_store_is_a_source_of_its_own(slide, tmp_path, out):
     store = wsisr.tile(slide, tmp_path / "kept.ome.zarr").output
     assert identity(store) == identity(slide)
@@ -153,6 +177,19 @@ def test_a_large_files_digest_is_remembered_until_it_is_written_to(tmp_path, mon
     assert digests.digest_of({"": source}) == "0" * 32
     edited(source, 1, 1, 1)
     assert digests.digest_of({"": source}) not in (first, "0" * 32)
+
+
+def test_a_remembered_digest_ends_when_a_memory_map_that_was_open_already_writes(tmp_path, monkeypatch):
+    if subprocess.check_output(["stat", "-fc", "%T", tmp_path]).strip() == b"tmpfs":
+        pytest.skip("tmpfs keeps no times for a memory map's writes")
+    monkeypatch.setattr(digests, "REMEMBERED_BYTES", 0)
+    monkeypatch.setattr(digests, "SETTLED_SECONDS", 0)
+    pixels = tifffile.memmap(source := WRITERS["a.tif"](tmp_path / "a.tif"))
+    pixels[1, 1] = 0
+    time.sleep(0.02)
+    first = digests.digest_of({"": source})
+    pixels[1, 1] = 1
+    assert digests.digest_of({"": source}) != first
 
 
 def test_describing_or_viewing_a_slide_does_not_read_it_whole(slide, monkeypatch):

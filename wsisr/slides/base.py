@@ -3,6 +3,7 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -126,8 +127,16 @@ class Slide(ABC):
 
     def check_unchanged(self, since: FileStamps | None = None) -> None:
         """With `since`, every one of its `files` is looked at, and not only a sample."""
-        if self.stamps.changed() or (since and since != FileStamps(self.source.files().values())):
+        if self.stamps.changed() or (since and self.source._differs(since)):
             raise SlideError(f"{self.path} changed while it was being read")
+
+    def _differs(self, since: FileStamps) -> bool:
+        if since != FileStamps(self.files().values()):
+            return True
+        if not (self.stamps.touched() or since.touched()):
+            return False
+        with deepcopy(self) as reopened:
+            return reopened.identity != self.identity
 
     # The writer takes a slide apart into reading and computing, so that it can put a store between them.
     # These are the answers of a scan, which computes nothing.

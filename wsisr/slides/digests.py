@@ -24,12 +24,17 @@ def digest_of(files: Listing, skip: int = 0) -> str:
     with suppress(OSError, ValueError):
         if note and len(remembered := note.read_text()) == 32:
             return remembered
-    is_settled, whole = time.time() - changed >= SETTLED_SECONDS, xxhash.xxh3_128()
+    if time.time() - changed < SETTLED_SECONDS:
+        note = None
+    whole = xxhash.xxh3_128()
     for role, file in sorted(files.items()):
         with file.open("rb") as stream:
+            if note:  # A memory map moves the ctime only when it writes to a page that is clean.
+                with suppress(OSError):  # Read-only file systems refuse.
+                    os.fsync(stream)
             stream.seek(skip)
             whole.update(os.fsencode(role) + hashlib.file_digest(stream, xxhash.xxh3_128).digest())
-    _write(note if is_settled else None, whole.hexdigest())
+    _write(note, whole.hexdigest())
     return whole.hexdigest()
 
 

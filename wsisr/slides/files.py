@@ -5,6 +5,7 @@ import hashlib
 import os
 import weakref
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from wsisr.slides.failures import Refusal
@@ -33,6 +34,14 @@ class File:
         return data
 
 
+@dataclass(frozen=True)
+class _Stamp:
+    size: int
+    modified: int
+    inode: int
+    ctime: int = field(compare=False)
+
+
 class FileStamps:
     """Remembers the state of some files."""
 
@@ -49,19 +58,24 @@ class FileStamps:
     @property
     def modified(self) -> int:
         """When they were last written, in nanoseconds."""
-        return max((stamp[1] for stamp in self._stamps.values() if stamp), default=0)
+        return max((stamp.modified for stamp in self._stamps.values() if stamp), default=0)
 
     def changed(self) -> bool:
         """Whether one has been changed, replaced or removed since."""
         return any(_stamp(path) != stamp for path, stamp in self._stamps.items())
 
+    def touched(self) -> bool:
+        """Whether one's ctime has moved. An edit that restores the dates does that, but so does `chmod`."""
+        pairs = ((stamp, _stamp(path)) for path, stamp in self._stamps.items())
+        return any(then and now and then.ctime != now.ctime for then, now in pairs)
 
-def _stamp(path: Path) -> tuple[int, int, int] | None:
+
+def _stamp(path: Path) -> _Stamp | None:
     try:
         status = path.stat()
     except OSError:
         return None
-    return status.st_size, status.st_mtime_ns, status.st_ino
+    return _Stamp(status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns)
 
 
 def fingerprint(paths: Iterable[Path], *facts: object) -> str:
