@@ -9,7 +9,7 @@ import pytest
 
 import wsisr
 from slide_files import read_all
-from support import cli, png, tissue
+from support import ROOT, cli, png, tissue
 from wsisr.errors import OutputError
 from wsisr.writing.workspace import workspace, workspace_of
 
@@ -57,13 +57,20 @@ os.fsync = lambda file: refuse() if stat.S_ISDIR(os.fstat(file).st_mode) else fs
 
 
 @pytest.mark.parametrize(
-    ("refusal", "kind"), [("ENOSYS", "ome.tiff"), ("ENOLCK", "ome.zarr"), ("EINVAL", "ome.zarr")]
+    ("refusal", "kind"),
+    [
+        ("ENOSYS", "ome.tiff"),
+        ("ENOLCK", "ome.zarr"),
+        ("EINVAL", "ome.zarr"),
+        ("EPERM", "ome.zarr"),
+        ("EACCES", "ome.tiff"),
+    ],
 )
 def test_without_locks_or_synced_folders_it_warns_once_and_goes_on(tmp_path, refusal, kind):
     (tmp_path / "sitecustomize.py").write_text(SHARED_FILE_SYSTEM.format(refusal))
     inputs = [png(tmp_path / f"{seed}.png", tissue(40, 30, seed=seed)) for seed in range(2)]
     options = ("-o", tmp_path / "out", "--format", kind, "--model", "bicubic", "--quiet")
-    done = cli("upscale", *inputs, *options, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    done = cli("upscale", *inputs, *options, env=os.environ | {"PYTHONPATH": f"{tmp_path}:{ROOT}"})
     assert done.stderr.count("no locks") == len(done.stderr.splitlines()) == 1
     assert [read_all(path).shape for path in (tmp_path / "out").glob(f"*.{kind}")] == [(60, 80, 3)] * 2
     assert not list((tmp_path / "out").glob(".*"))

@@ -1,9 +1,11 @@
 """The folder beside an output that holds unfinished work, and that one process owns at a time."""
 
 import errno
+import fcntl
 import hashlib
 import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,8 +18,17 @@ LONGEST_NAME = 255
 POLL_SECONDS = 0.2
 NO_LOCKS = "this file system has no locks, so do not give one output to two commands at once"
 
-_NOT_OFFERED = {errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL, errno.EBADF, 524}
-"""How shared file systems refuse a whole kind of call. The last is the kernel's own ENOTSUPP."""
+_NOT_OFFERED = {
+    errno.ENOSYS,
+    errno.ENOLCK,
+    errno.EPERM,
+    errno.EACCES,
+    errno.EOPNOTSUPP,
+    errno.EINVAL,
+    errno.EBADF,
+    524,
+}
+"""How shared file systems refuse to sync a folder. The last is the kernel's own ENOTSUPP."""
 
 
 def workspace_of(output: Path) -> Path:
@@ -38,9 +49,13 @@ def workspace(output: Path, waiting: Callable[[], None] = lambda: None) -> Itera
 
     folder = workspace_of(output)
     lock = FileLock(folder / LOCK, fallback_to_soft=False)
+    has_locks = _has_locks(folder.parent)
     while not lock.is_locked:
         try:
             folder.mkdir(parents=True, exist_ok=True)
+            if not has_locks:
+                (folder / LOCK).unlink(missing_ok=True)
+                break
             lock.acquire(timeout=POLL_SECONDS)
         except Timeout:
             waiting()
@@ -48,11 +63,6 @@ def workspace(output: Path, waiting: Callable[[], None] = lambda: None) -> Itera
             if not folder.parent.is_dir() or folder.is_file() or folder.is_symlink():
                 raise
             # The last owner removed the folder just as it was being entered.
-        except OSError as error:
-            if error.errno not in _NOT_OFFERED or not folder.is_dir():
-                raise
-            (folder / LOCK).unlink(missing_ok=True)
-            break
     try:
         yield folder
     finally:
@@ -61,6 +71,15 @@ def workspace(output: Path, waiting: Callable[[], None] = lambda: None) -> Itera
         lock.release()
         with suppress(OSError):
             folder.rmdir()
+
+
+def _has_locks(folder: Path) -> bool:
+    """Tried on a file that no one else can hold, since EACCES means both "held" and "never"."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(prefix=".", suffix=PARTIAL_SUFFIX, dir=folder) as file, suppress(OSError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
 
 
 def is_locked(folder: Path) -> bool:
