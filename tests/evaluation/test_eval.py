@@ -79,6 +79,14 @@ def test_blank_and_repeated_images_are_named_and_change_no_score(tmp_path):
     ]
 
 
+def test_a_speck_or_one_edge_does_not_make_an_image_of_tissue_but_a_corner_of_it_does(tmp_path):
+    speck, halves = np.full((2, 256, 256, 3), 255, np.uint8)
+    speck[100:104, 100:104], halves[:, :123] = (150, 60, 140), 0
+    png(tmp_path / "speck.png", speck), png(tmp_path / "halves.png", halves)
+    edge = png(tmp_path / "edge.png", tissue(256, 256, glass_from=64))
+    assert list(wsisr.evaluate(tmp_path, "linear", metrics=["psnr"])[0].images) == [str(edge)]
+
+
 def scan_set(folder, seeds):
     cores = {f"core{index}": tissue(256, 256, seed=seed) for index, seed in enumerate(seeds)}
     return build_scan_set(folder, cores, {"20x": Scanner(2, 0.5), "40x": Scanner()})
@@ -148,6 +156,17 @@ def test_aligned_pairs_are_scored_as_they_are_each_at_its_own_scale(tmp_path):
     assert "alone.png has no partner" in done.stderr
     said = cli("eval", first, "--model", "linear", "--metric", "psnr").stdout
     assert "Real scans" in said and "simulation" not in said
+
+
+def test_an_empty_scan_fails_the_command_though_it_has_no_partner(tmp_path):
+    empty = [scan_set(tmp_path / "a", (0,)) / "20x" / "alone.tif"]
+    empty += [aligned_pairs(tmp_path / "b", 2, ["a.png"]) / "low" / "alone.png"]
+    for path in empty:
+        path.touch()
+    done = cli(
+        "eval", "a", "b", "--model", "linear", "--metric", "psnr", "--tiles", "1", cwd=tmp_path, status=1
+    )
+    assert done.stderr.count("the file is empty") == 2
 
 
 def test_folders_named_low_and_high_with_images_of_one_size_are_no_pairs(tmp_path):

@@ -15,7 +15,8 @@ from wsisr.data.registration.cores import Core, find_cores
 from wsisr.data.registration.ladders import Ladder, aligned_crops
 from wsisr.errors import DataError, SlideError, WsisrError
 from wsisr.geometry import Region
-from wsisr.measuring.sample import shows_tissue
+from wsisr.measuring.planes import squares
+from wsisr.measuring.sample import CONTRAST
 from wsisr.records import SCALES, Pixels, PixelSize
 from wsisr.slides import Slide, open_slide
 from wsisr.slides.tissue import TissueMap
@@ -23,6 +24,8 @@ from wsisr.slides.tissue import TissueMap
 SMALLEST_SIDE = 64
 WHOLE_AREA = 1280 * 1280
 """An image up to this size is used whole. Tissue is sampled from larger ones."""
+LEAST_DETAIL = 0.1
+"""The share of an image that must not be flat. The palest tissue that the shipped models know has 0.16."""
 
 Notify = Callable[[str], None]
 
@@ -133,8 +136,15 @@ class Samples:
 
 def _without_blanks(sample: Sample) -> Sample:
     """Any method is all but perfect on bare glass, so one such image would outweigh many of tissue."""
-    images = [image for image in sample.images if shows_tissue(image)]
-    return replace(sample, images=images, ladders=[x for x in sample.ladders if shows_tissue(x.images[1])])
+    images = [image for image in sample.images if _has_detail(image)]
+    return replace(sample, images=images, ladders=[x for x in sample.ladders if _has_detail(x.images[1])])
+
+
+def _has_detail(image: Pixels) -> bool:
+    """By the contrast between the quarters of each 16 px square. A speck or one edge is not enough."""
+    half = min(16, *image.shape[:2]) // 2
+    cells = squares(image[..., 1].astype(np.float32), 2 * half).reshape(-1, 2, half, 2, half)
+    return bool(np.mean(np.ptp(cells.mean((2, 4)), (1, 2)) > CONTRAST) >= LEAST_DETAIL)
 
 
 def _unfit(sample: Sample, seen: dict[str, str]) -> str | None:
@@ -148,6 +158,8 @@ def _unfit(sample: Sample, seen: dict[str, str]) -> str | None:
 def _of_core(
     index: int, core: Core, side: int, count: int, seed: int
 ) -> tuple[Sample | None, list[WsisrError]]:
+    if len(core.scans) == 1 and (damage := _damage(core.scans[0].path)):
+        return None, damage
     ladders, problems = aligned_crops(core, side=side // 2, count=count, seed=seed)
     fingerprints = frozenset(fingerprint for ladder in ladders for fingerprint in ladder.fingerprints)
     return Sample(index, core.name, fingerprints, ladders=ladders) if ladders else None, problems
@@ -156,11 +168,22 @@ def _of_core(
 def _of_pair(
     index: int, pair: Pair, side: int, count: int, seed: int
 ) -> tuple[Sample | None, list[WsisrError]]:
+    if pair.high is None and (damage := _damage(pair.low)):
+        return None, damage
     try:
         ladders = pair.ladders(lambda slide: _regions(slide, side // 2, count, seed))
     except WsisrError as error:
         return None, [error]
     return Sample(index, str(pair.low), ladders[0].fingerprints, ladders=ladders, scale=pair.scale), []
+
+
+def _damage(path: Path) -> list[WsisrError]:
+    """Of a scan that is left out anyway, for want of a partner."""
+    try:
+        open_slide(path).close()
+    except SlideError as error:
+        return [error]
+    return []
 
 
 def _regions(slide: Slide, side: int, count: int, seed: int) -> list[Region]:
