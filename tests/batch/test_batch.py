@@ -103,7 +103,7 @@ def test_overwrite_in_a_folder_spares_another_sources_output(scans, tmp_path):
     (first,) = wsisr.upscale_batch([scans / "a.svs"], tmp_path / "out", model="bicubic", format="ome.zarr")
     slide_files.svs(scans / "a.svs", tissue(64, 64))
     (second,) = wsisr.upscale_batch([scans / "a.svs"], tmp_path / "out", format="ome.zarr", overwrite=True)
-    assert "another source" in second.error
+    assert second.status == "done" and str(first.output) in second.notices[-1]
     assert slide_files.info_of(first.output).size == (200, 160)
 
 

@@ -17,9 +17,11 @@ from hypothesis import strategies as st
 import slide_files as files
 import wsisr
 from slide_files import read_all, texture
+from support import png
 from wsisr.errors import OutputError, SlideError
 from wsisr.slides import digests, open_slide
 from wsisr.writing import journal
+from wsisr.writing.finished import log_of
 
 QUICK = {"model": "bicubic", "compression": "deflate"}
 PIXELS = texture(640, 512)
@@ -144,6 +146,62 @@ def test_moved_renamed_and_copied_slides_get_no_second_output(tmp_path, kind):
     archive = (tmp_path / "scans").rename(tmp_path / "archive")
     (archive / "B/1.svs").rename(archive / "renamed.svs")
     assert statuses(archive) == (["skipped"] * 3, 2)
+
+
+def batch(folder, **options):
+    found = wsisr.upscale_batch(folder, folder.with_name("out"), **QUICK | options)
+    return {each.input.name: each for each in found}
+
+
+def test_each_new_slide_at_a_path_gets_an_output_and_is_told_of_the_last(tmp_path):
+    outputs = []
+    for seed in range(3):
+        png(tmp_path / "in" / "a.png", texture(96, 96, seed))
+        first, again = (batch(tmp_path / "in")["a.png"] for _ in range(2))
+        assert (first.status, again.status, again.output) == ("done", "skipped", first.output)
+        assert [note.split(" is of another")[0] for note in again.notices] == outputs[-1:]
+        outputs.append(str(first.output))
+    assert len(set(outputs)) == 3
+
+
+def test_renumbered_slides_keep_their_outputs(tmp_path):
+    first, second = (png(tmp_path / "in" / f"{n}.png", texture(96, 96, n)) for n in (1, 2))
+    before = batch(tmp_path / "in")
+    second.rename(second.with_stem("3")), first.rename(second)
+    assert {name: (each.status, each.output) for name, each in batch(tmp_path / "in").items()} == {
+        "2.png": ("skipped", before["1.png"].output),
+        "3.png": ("skipped", before["2.png"].output),
+    }
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "jpeg", "region": (33, 20, 301, 47), "scale": 4}])
+def test_a_slide_that_is_redacted_and_saved_again_fails_until_its_stale_output_is_gone(tmp_path, options):
+    source = png(tmp_path / "in" / "a.png", pixels := PIXELS.copy())
+    stale = batch(source.parent, **options)["a.png"].output
+    pixels[:200, :130] = 0
+    png(source, pixels)
+    assert "before it was changed" in batch(source.parent, overwrite=True, **options)["a.png"].error
+    stale.unlink(), log_of(stale).unlink()
+    assert batch(source.parent, **options)["a.png"].output == stale
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda log: os.truncate(log, 100)])
+def test_a_moved_slide_whose_log_is_damaged_fails_and_gets_no_second_output(tmp_path, harm):
+    source = png(tmp_path / "in" / "a.png", texture(96, 96))
+    harm(log_of(output := batch(source.parent)["a.png"].output))
+    moved = source.parent.rename(tmp_path / "moved")
+    assert "action log is missing, damaged" in batch(moved)["a.png"].error
+    assert batch(moved, update=True)["a.png"].output == output
+
+
+def test_a_dry_run_counts_a_copy_once(tmp_path):
+    for name in ("a.png", "b.png"):
+        png(tmp_path / "in" / name, PIXELS)
+    found = batch(tmp_path / "in", dry_run=True).values()
+    assert {(each.status, bool(each.bytes_needed)) for each in found} == {
+        ("planned", True),
+        ("skipped", False),
+    }
 
 
 def test_slides_with_one_fingerprint_get_an_output_each(tmp_path):

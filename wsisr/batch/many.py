@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from wsisr.batch.jobs import Job, JobOptions
-from wsisr.batch.naming import in_shard, is_single_output, name_in_folder
+from wsisr.batch.naming import in_shard, is_single_output, name_in_folder, names_from
 from wsisr.batch.supervisor import Supervisor
 from wsisr.errors import OutputError, SlideError, UsageError
 from wsisr.options import check_choice
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 UNREAD = (
     "wsisr.upscale_batch did nothing, because its results were never taken; loop over them, or use list()"
 )
+LEFT_BEHIND = "{} is of another file that lay at this path; delete it if that was this slide before an edit"
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,11 @@ class SlideBatch:
                     raise
                 yield from failures
                 if local:
-                    yield from local.run(jobs, watch)
+                    yield from _reviewed(local.run(jobs, watch), jobs)
                 elif scheduler:
                     from wsisr.batch.cluster import run_on_cluster
 
-                    yield from run_on_cluster(jobs, scheduler)
+                    yield from _reviewed(run_on_cluster(jobs, scheduler), jobs)
 
         next(checked := results())
         return cast("Generator[Result]", checked)
@@ -114,3 +116,17 @@ class SlideBatch:
         if not slides and (single or any(path.is_dir() for path in self.inputs)):
             raise SlideError(f"no slides were found in {', '.join(map(str, self.inputs))}")
         return slides
+
+
+def _reviewed(results: Iterable[Result], jobs: Sequence[Job]) -> Iterator[Result]:
+    """With what no single job can tell: that a copy is planned already, or an output may be stale."""
+    named, planned = {job.input: job.output for job in jobs if job.folder}, set[Path | None]()
+    for result in results:
+        if result.status == "planned":
+            if result.output in planned:
+                result = replace(result, status="skipped", bytes_needed=None)
+            planned.add(result.output)
+        if not result.error and (first := named.get(result.input)):
+            others = [each for each in takewhile(Path.exists, names_from(first)) if each != result.output]
+            result = replace(result, notices=(*result.notices, *map(LEFT_BEHIND.format, others[-1:])))
+        yield result

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from wsisr.errors import UsageError
@@ -15,6 +15,7 @@ _OTHER_IMAGE = re.compile(
     re.IGNORECASE,
 )
 _LONGEST_STEM = 200
+_TAG = r"(?<=\.)[\da-f]{8}(?=(\.scan\d+)?(\.plane\d+)?$)"
 
 
 def is_single_output(output: Path) -> bool:
@@ -53,7 +54,7 @@ def as_paths(inputs: str | Path | Iterable[str | Path]) -> list[Path]:
 
 def name_in_folder(source: Path, relative: Path, scan: int | None, plane: int | None) -> Path:
     """Without its ending. The tag, made from the source's whole path, keeps `A/1.svs` and `B/1.svs` apart."""
-    tag = hashlib.sha256(os.fsencode(source.absolute().parent.resolve() / source.name)).hexdigest()[:8]
+    tag = _tag(source.absolute().parent.resolve() / source.name)
     stem = relative.name or source.resolve().name
     while len(os.fsencode(stem)) > _LONGEST_STEM:
         stem = stem[:-1]
@@ -64,7 +65,19 @@ def name_in_folder(source: Path, relative: Path, scan: int | None, plane: int | 
 
 def is_tagged(stem: str) -> bool:
     """Whether `name_in_folder` could have made it."""
-    return bool(re.search(r"\.[\da-f]{8}(\.scan\d+)?(\.plane\d+)?$", stem))
+    return bool(re.search(_TAG, stem))
+
+
+def names_from(named: Path) -> Iterator[Path]:
+    """Without end: for the outputs of the slides that lie at one path, one after another."""
+    while True:
+        yield named
+        stem = format_of(named).stem_of(named)
+        named = named.with_name(re.sub(_TAG, _tag(stem), stem) + named.name.removeprefix(stem))
+
+
+def _tag(name: str | Path) -> str:
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:8]
 
 
 def in_shard(relative: Path, index: int, count: int) -> bool:

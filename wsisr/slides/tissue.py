@@ -16,15 +16,16 @@ _TRIES = 16
 """A grid leaves a margin, which can hold all the tissue there is."""
 
 
+def is_tissue(pixels: Pixels) -> np.ndarray:
+    red, green, blue = pixels.transpose(2, 0, 1)
+    darkest, brightest = np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
+    return (darkest < _GLASS) & (brightest > _UNLIT)
+
+
 class TissueMap:
     def __init__(self, overview: Pixels, size: Size) -> None:
         """From a small picture of an image of this `size`."""
-        red, green, blue = overview.transpose(2, 0, 1)
-        darkest, brightest = (
-            np.minimum(np.minimum(red, green), blue),
-            np.maximum(np.maximum(red, green), blue),
-        )
-        tissue = (darkest < _GLASS) & (brightest > _UNLIT)
+        tissue = is_tissue(overview)
         self.size, self._reduced = size, Size(*tissue.shape[::-1])
         self._sums = np.pad(
             tissue.cumsum(axis=0, dtype=np.int32).cumsum(axis=1, dtype=np.int32), ((1, 0), (1, 0))
