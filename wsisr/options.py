@@ -48,8 +48,8 @@ def check_choice(name: str, value: object, allowed: Collection[object]) -> None:
 def local_path(given: str | os.PathLike[str]) -> Path:
     """Refuses what `Path` would quietly take for some other place."""
     text = os.fspath(given)
-    if not text:
-        raise UsageError("a path is an empty string")
+    if not text.strip():
+        raise UsageError("a path is an empty string, or only spaces")
     if text == "-":
         raise UsageError("- is no path here: only the inputs of upscale can come from a standard stream")
     if re.match(r"[a-z][a-z\d+.-]+:/", text, re.IGNORECASE):

@@ -65,7 +65,7 @@ def test_a_folder_is_mirrored_and_a_second_run_redoes_nothing(scans):
     "pipeline",
     [
         'find scans -iname "*.svs" -print0 | "$0" upscale - "$@"',
-        'find scans -type f ! -name "*.png" ! -name "*.tif" -print0 | xargs -0 -n 1 -P 3 "$0" upscale "$@"',
+        'find scans -type f ! -name "*.txt" ! -name "*.tif" -print0 | xargs -0 -n 1 -P 3 "$0" upscale "$@"',
         'find scans -iname "*.svs" -print0 | parallel --will-cite -0 -j 2 -n 3 "$0" upscale {} "$@"',
     ],
     ids=["stdin", "xargs", "parallel"],
@@ -127,6 +127,19 @@ def test_labels_and_snapshots_elsewhere_in_the_folder_are_passed_over(scans, tmp
 
 def test_an_empty_list_is_not_a_success(tmp_path):
     assert "no inputs" in cli("upscale", "-", "-o", tmp_path, input=b"", status=1).stderr
+
+
+def test_a_file_that_is_no_image_fails_only_if_no_slide_comes_with_it(scans):
+    (scans / "list.json").write_text('["a.svs"]')
+    arguments = ("list.json", "label.png", "-o", "out", "--dry-run", *QUICK)
+    alone = cli("upscale", *arguments, cwd=scans, status=1)
+    assert [each["status"] for each in results(alone)] == ["passed_over", "failed"]
+    assert "give - as the input" in alone.stderr
+    cli("upscale", "a.svs", *arguments, cwd=scans)
+
+
+def test_a_path_of_spaces_is_refused(slide):
+    assert "only spaces" in cli("upscale", slide, "-o", " ", cwd=slide.parent, status=2).stderr
 
 
 def test_waiting_for_another_process_is_not_taken_for_a_hang(slide, out):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 UNREAD = (
     "wsisr.upscale_batch did nothing, because its results were never taken; loop over them, or use list()"
 )
+IF_A_LIST = "if it lists slides, give - as the input, and their paths on standard input"
 LEFT_BEHIND = "{} is of another file that lay at this path; delete it if that was this slide before an edit"
 
 
@@ -97,7 +98,7 @@ class SlideBatch:
         return not self.shard or in_shard(found.relative, *self.shard)
 
     def _slides(self, single: bool, passed_over: Callable[[Path, str], None]) -> list[Found]:
-        from wsisr.batch.discovery import LIST, discover
+        from wsisr.batch.discovery import LIST, NO_IMAGE, discover
 
         if not self.inputs:
             raise SlideError("no inputs were given")
@@ -107,12 +108,19 @@ class SlideBatch:
             raise UsageError(f"there are {len(slides)} slides, so the output must be a folder")
         if single and not slides and len(everything) == 1:
             return [replace(everything[0], error=f"{everything[0].path}: {everything[0].passed_over}")]
-        if not slides and (lists := [found for found in everything if found.passed_over == LIST]):
-            return [replace(found, error=f"{found.path}: {LIST}") for found in lists]
+        errors = {LIST: LIST, NO_IMAGE: f"{NO_IMAGE}; {IF_A_LIST}"}
+        if not slides:
+            slides = [
+                replace(found, error=f"{found.path}: {errors[found.passed_over]}")
+                for found in everything
+                if found.named and found.passed_over in errors
+            ]
+            failed = {found.path for found in slides}
+            everything = [found for found in everything if found.path not in failed]
         for found in filter(self._is_ours, everything):
             if found.passed_over:
                 passed_over(found.path, found.passed_over)
-        # A lone file that is no slide is not an error, because `find | xargs` hands those over too.
+        # A lone label or output is not an error, because `find | xargs` hands those over too.
         if not slides and (single or any(path.is_dir() for path in self.inputs)):
             raise SlideError(f"no slides were found in {', '.join(map(str, self.inputs))}")
         return slides
