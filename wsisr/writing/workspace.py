@@ -75,7 +75,8 @@ def workspace(output: Path, waiting: Callable[[], None] = lambda: None) -> Itera
 
 def _has_locks(folder: Path) -> bool:
     """Tried on a file that no one else can hold, since EACCES means both "held" and "never"."""
-    folder.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):  # If it is a file, the next line says so more clearly.
+        folder.mkdir(parents=True)
     with tempfile.TemporaryFile(prefix=".", suffix=PARTIAL_SUFFIX, dir=folder) as file, suppress(OSError):
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         return True
