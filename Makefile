@@ -2,7 +2,7 @@ PYTHON ?= python$(shell cat .python-version)
 BIN = .venv/bin
 INSTALLED = .venv/.installed
 
-.PHONY: install demo test lint bench models
+.PHONY: install demo test lint bench gpu models
 
 install: $(INSTALLED)
 
@@ -31,6 +31,11 @@ lint: install
 
 bench: install
 	$(BIN)/python tests/benchmarks/race.py $(ARGS)
+
+gpu: install
+	$(BIN)/python -c "import torch; print(torch.cuda.get_device_name())"
+	$(BIN)/pytest tests/gpu/test_gpu.py
+	$(BIN)/python tests/benchmarks/race.py --size 36000x28000 --after-imports $(ARGS)
 
 # make models DATA=folder VAL=folder. The networks start from linear, and rcnn-large teaches the small ones.
 MODELS = linear rcnn-large star-rl rcnn

@@ -77,9 +77,8 @@ def test_a_list_in_utf_16_is_read_or_refused_but_never_names_a_folder(here, enco
 def test_a_list_given_as_a_slide_fails_and_says_how_to_give_it(here):
     (here / "slides.csv").write_text("path,stain\na.png,HE\n"), (here / "notes.txt").write_text("hello")
     assert "give - as the input" in cli("upscale", "slides.csv", "-o", "out", "--quiet", status=1).stderr
-    assert results(cli("upscale", "notes.txt", "-o", "out", "--quiet", "--json")) == [
-        {"input": "notes.txt", "status": "passed_over", "reason": "not an image", "output": None}
-    ]
+    passed, _ = results(cli("upscale", "notes.txt", "a.png", "-o", "out", "--quiet", "--dry-run", "--json"))
+    assert passed == {"input": "notes.txt", "status": "passed_over", "reason": "not an image", "output": None}
 
 
 @pytest.mark.parametrize(

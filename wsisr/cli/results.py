@@ -7,6 +7,7 @@ from collections.abc import Container
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from wsisr.batch.many import LEFT_BEHIND
 from wsisr.cli import terminal
 from wsisr.writing.results import Advance, Result
 from wsisr.writing.workspace import NO_LOCKS
@@ -57,6 +58,8 @@ def show_notices(result: Result, quiet: bool, said: Container[str] = ()) -> None
     for notice in result.notices:
         if notice == NO_LOCKS and notice not in said:
             terminal.say(f"Warning: {result.output}: {notice}")
+        elif notice.endswith(LEFT_BEHIND.format("")):
+            terminal.say(f"Warning: {result.input}: {notice}")
         elif not quiet and notice not in said:
             terminal.say(f"Note: {result.input}: {notice}")
 

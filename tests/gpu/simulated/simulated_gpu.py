@@ -15,7 +15,15 @@ from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 aten = torch.ops.aten
-WAITING = {aten._local_scalar_dense, aten.nonzero, aten._unique2, aten.masked_select, aten.equal, aten.bincount}
+WAITING = {
+    aten._local_scalar_dense,
+    aten.nonzero,
+    aten._unique2,
+    aten.masked_select,
+    aten.equal,
+    aten.bincount,
+}
+COMPOSITE = {aten.to, aten.item, aten.is_nonzero, aten.conv2d}
 INDEXING = {aten.index, aten.index_put_, aten._index_put_impl_}
 
 
@@ -45,7 +53,8 @@ class OnGpu(torch.Tensor):
     @staticmethod
     def __new__(cls, held, device):
         layout = {"strides": held.stride(), "storage_offset": held.storage_offset(), "dtype": held.dtype}
-        tensor = torch.Tensor._make_wrapper_subclass(cls, held.shape, **layout, device=device)
+        with torch.inference_mode(False):  # Or it could not be a view of a weight.
+            tensor = torch.Tensor._make_wrapper_subclass(cls, held.shape, **layout, device=device)
         tensor.held = held
         return tensor
 
@@ -62,6 +71,8 @@ class OnGpu(torch.Tensor):
         (device,) = {each.device for each in tensors if isinstance(each, OnGpu)}
         if Card.spoiled:
             raise torch.AcceleratorError("CUDA error: an illegal memory access was encountered")
+        if kind in COMPOSITE:  # Inference mode leaves them whole.
+            return function.decompose(*arguments, **options)
         if kind is aten._to_copy:
             target, non_blocking = options.pop("device", device), options.pop("non_blocking", False)
             made = function(arguments[0].held, **options)
@@ -76,7 +87,8 @@ class OnGpu(torch.Tensor):
         if options.pop("device", None) not in (None, device):
             raise AssertionError(f"{function} makes a tensor elsewhere")
         held, options = tree_map(lambda each: getattr(each, "held", each), (arguments, options))
-        result = convolved(*held, **options) if "convolution_overrideable" in str(kind) else function(*held, **options)
+        is_convolution = kind in (aten.convolution, aten._convolution)
+        result = convolved(*held[:9]) if is_convolution else function(*held, **options)
         given = {id(each.held): each for each in tensors if isinstance(each, OnGpu)}
         kept = given if function._schema.is_mutable else {}
         wrapped = lambda each: kept[id(each)] if id(each) in kept else OnGpu(each, device)  # noqa: E731
@@ -165,7 +177,9 @@ def install():
     module.kernels = kernels = torch.library.Library("aten", "IMPL")
     kernels.impl("empty.memory_format", allocated(torch.empty), "PrivateUse1")
     kernels.impl("empty_strided", allocated(torch.empty_strided), "PrivateUse1")
-    kernels.impl("_copy_from", lambda source, target, quick=False: copied(target, source, quick), "PrivateUse1")
+    kernels.impl(
+        "_copy_from", lambda source, target, quick=False: copied(target, source, quick), "PrivateUse1"
+    )
     for name in ("arange.start_out", "eye.m_out"):
         function = getattr(getattr(aten, name.split(".")[0]), name.split(".")[1])
         kernels.impl(name, lambda *a, out, f=function: OnGpu(f(*a, out=out.held), out.device), "PrivateUse1")

@@ -67,7 +67,7 @@ class Agents:
         self.settings, self.scale, self.managers = settings, scale, managers
         self.condition, self.kernels, self.layers, self.head = weights
         self.margin = margin_of(settings, scale)
-        self.limits = self.condition.new_tensor(actions.LIMITS)
+        self.limits = torch.tensor(actions.LIMITS, dtype=torch.float32, device=self.condition.device)
         self.nudge = settings.nudge * linear_filter.stage_count(scale)
         self.patch = settings.patch // scale
         self.stride = self.patch if settings.positions == "grid" else 1

@@ -84,7 +84,12 @@ class OmeZarr(OutputFormat):
         began = (
             self.wrote(folder) or omezarr.has_own_level(folder) or action_log.header_of(self.log_of(folder))
         )
-        return bool(began) and all(_OWN_FILE.fullmatch(file.relative_to(folder).as_posix()) for file in found)
+        added = any(entry.is_dir() and not entry.name.isdecimal() for entry in folder.iterdir())
+        return (
+            bool(began)
+            and not added
+            and all(_OWN_FILE.fullmatch(file.relative_to(folder).as_posix()) for file in found)
+        )
 
 
 class _Files:
