@@ -30,7 +30,7 @@ def test_it_is_zarr_decodes_each_chunk_once_and_drops_what_is_no_longer_needed(s
         assert np.array_equal(zarr.open_array(store.root)[:, 768:1536], PIXELS[:, 768:1536])
         assert np.array_equal(store.take(RIGHT)[4:-4, :-4], PIXELS[:, 990:])
     assert read.call_count == len({call.args for call in read.call_args_list}) == 6
-    assert [path.name for path in store.root.iterdir()] == ["zarr.json"]
+    assert [path.name for path in store.root.iterdir()] == [".zarray"]
 
 
 def test_what_only_one_block_needs_is_not_stored(scan, tmp_path):

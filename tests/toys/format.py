@@ -18,8 +18,8 @@ class ToyFormat(OutputFormat):
     def storage(self, info, options):
         return Storage("toy", "zlib")
 
-    def encode(self, chunk, storage, enlarged=True):
-        return zlib.compress(chunk.tobytes(), 1)
+    def encode(self, chunks, storage, enlarged=True):
+        return [zlib.compress(chunk.tobytes(), 1) for row in chunks for chunk in row]
 
     def open(self, path, spec, committed):
         return ToyWriter(path, spec, committed)

@@ -15,7 +15,7 @@ from wsisr.measuring.sample import measure_image
 from wsisr.models.settings import Effort
 from wsisr.records import Degradation, Pixels
 from wsisr.slides import SlideInfo
-from wsisr.slides.pyramid import OUTPUT_CHUNK, padded
+from wsisr.slides.pyramid import OUTPUT_CHUNK, chunks_of
 from wsisr.upscaled.model import Model
 from wsisr.writing.formats.registry import DEFAULT_FORMAT, format_named
 from wsisr.writing.options import WriteOptions
@@ -103,11 +103,9 @@ def as_written(method: Method) -> Method:
         storage = output.storage(
             SlideInfo("", bounds.size, "", chunk, degradation=case.degradation), WriteOptions()
         )
-        for cell in bounds.cells(chunk):
-            part = pixels[cell.within(bounds)]
-            part[:] = imagecodecs.jpeg8_decode(output.encode(padded(part, chunk), storage))[
-                : len(part), : part.shape[1]
-            ]
+        for cell, data in zip(bounds.cells(chunk), output.encode(chunks_of(pixels), storage), strict=True):
+            part = cell.clipped(bounds)
+            pixels[part.within(bounds)] = imagecodecs.jpeg8_decode(data)[part.within(cell)]
         return pixels
 
     return written

@@ -28,6 +28,7 @@ from wsisr.models.tensors import centre
 
 _GROUP = 4
 """Pixels that go through as one, so that their channels fill whole vectors."""
+_STEP, _ZERO = UNIT * DETAILS.step, DETAILS.zero + 0.5
 
 
 class IntegerKernel(Kernel):
@@ -38,8 +39,8 @@ class IntegerKernel(Kernel):
         for place in range(_GROUP):
             weight[place, :, :, place : place + SIDE] = single
         weight = weight.reshape(_GROUP * DIFFERENCES, SIDE, -1, 3 * _GROUP).transpose(0, 3, 1, 2)
-        steps = np.resize(steps, len(weight))
-        self._conv = IntegerConv(weight, steps, -128 * steps * weight.sum((1, 2, 3), np.int64))
+        steps = np.resize(steps, len(weight)) / _STEP
+        self._conv = IntegerConv(weight, steps, _ZERO - 128 * steps * weight.sum((1, 2, 3), np.int64))
 
     def __call__(self, image: Tensor) -> IntegerFiltered:
         count, _, height, width = image.shape
@@ -54,11 +55,11 @@ class IntegerKernel(Kernel):
 @dataclass(frozen=True)
 class IntegerFiltered(Filtered):
     differences: Tensor
-    """In grey levels."""
+    """Ready to be truncated to the bytes of the details."""
 
     @cached_property
     def details(self) -> Tensor:
-        steps = torch.add(_HALF_UP, self.differences, alpha=1 / (UNIT * DETAILS.step)).clamp_(1, 255)
+        steps = self.differences.clamp(1, 255)
         words = _truncated(steps).view(np.uint32)
         pixels = centre(self.image, steps.shape[-1]).numpy()
         details = np.empty((*words.shape[:3], CHANNELS), np.uint8)
@@ -70,7 +71,7 @@ class IntegerFiltered(Filtered):
     def doubled(self, correction: Tensor | None = None) -> Tensor:
         side = (self.differences if correction is None else correction).shape[-1]
         phases = _repeating().floats(centre(self.image, side).contiguous(memory_format=torch.channels_last))
-        phases += centre(self.differences, side)
+        phases.add_(centre(self.differences, side), alpha=_STEP)
         if correction is not None:
             phases.add_(correction, alpha=UNIT)
         words = _truncated(phases.clamp_(0, 255)).view(np.uint16).reshape(-1, side, side, 2, 3)
@@ -80,17 +81,14 @@ class IntegerFiltered(Filtered):
         return torch.from_numpy(rows.view(np.uint8).reshape(-1, 2 * side, 2 * side, 3)).permute(0, 3, 1, 2)
 
     def add_details(self, part: slice, details: Tensor) -> None:
-        self.differences[part].add_(details[:, :DIFFERENCES], alpha=UNIT)
-
-
-_HALF_UP = torch.tensor(DETAILS.zero + 0.5)
+        self.differences[part].add_(details[:, :DIFFERENCES], alpha=UNIT / _STEP)
 
 
 @cache
 def _repeating() -> IntegerConv:
-    """Gives a pixel four times, and half a level more, so that truncating rounds."""
+    """Gives a pixel four times, less the differences' zero, plus a half so that truncating rounds."""
     weight = np.tile(np.eye(3, dtype=np.int8), (4, 1))[..., None, None]
-    return IntegerConv(weight, np.ones(DIFFERENCES), np.full(DIFFERENCES, 0.5))
+    return IntegerConv(weight, np.ones(DIFFERENCES), np.full(DIFFERENCES, 0.5 - _ZERO * _STEP))
 
 
 def _truncated(image: Tensor) -> NDArray[np.uint8]:

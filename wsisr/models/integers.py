@@ -32,10 +32,11 @@ LINKS = Coding(CEILING / 127, 128)
 _DETAIL_STEPS = torch.tensor([*[DETAILS.step] * DIFFERENCES, *[1 / COLOUR_UNIT] * 3, 0])[:, None, None]
 
 
-def as_floats(details: Tensor) -> Tensor:
+def centred(details: Tensor) -> tuple[Tensor, Tensor | float]:
+    """As floats, and what each channel is still to be multiplied by."""
     if details.is_floating_point():
-        return details.float()
-    return details.float().sub_(DETAILS.zero).mul_(_DETAIL_STEPS)
+        return details.float(), 1.0
+    return details.float().sub_(DETAILS.zero), _DETAIL_STEPS
 
 
 def in_integers(layers: list[Layer], made: Coding = FEATURES, first: Coding = DETAILS) -> list[Conv]:

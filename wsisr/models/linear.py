@@ -46,8 +46,6 @@ class Linear(FilteredNetwork):
 
 
 class LinearUpscaler(Upscaler):
-    cpu_batch = 4
-
     def __init__(self, net: FilteredNetwork, setup: Setup) -> None:
         super().__init__(net.settings, setup)
         self.margin = cascade_margin(REACH, setup.scale)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wsisr.models.integers import as_floats
+from wsisr.models.integers import centred
 from wsisr.models.linear_filter import DIFFERENCES
 from wsisr.models.tensors import by_rows
 
@@ -31,9 +31,9 @@ class Managers(nn.Module):
         cell = math.gcd(CELL, side, step)
         # Two rows of a cell tell enough of its detail, and one pixel of its colour.
         skip = max(1, cell // 2)
-        sample = as_floats(details[:, :, skip // 2 :: skip]).abs()
-        energy = (F.avg_pool2d(sample, (cell // skip, cell)) + 0.01).log() / 2 + 1
-        middles = as_floats(details[:, :, cell // 2 :: cell, cell // 2 :: cell])
+        sample, steps = centred(details[:, :, skip // 2 :: skip])
+        energy = (F.avg_pool2d(sample.abs(), (cell // skip, cell)) * steps + 0.01).log() / 2 + 1
+        middles = centred(details[:, :, cell // 2 :: cell, cell // 2 :: cell])[0] * steps
         cells = torch.cat([energy, middles[:, DIFFERENCES : DIFFERENCES + 3]], 1).permute(0, 2, 3, 1)
         known = condition[..., None, None, : self.conditions].expand(*cells.shape[:3], -1)
         features = self.cells(torch.cat([cells, known], 3)).permute(0, 3, 1, 2)

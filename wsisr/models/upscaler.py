@@ -54,13 +54,16 @@ class Upscaler(ABC):
 
     margin: int = BICUBIC_REACH
     """Input pixels of context around a tile; at least what bicubic interpolation needs."""
-    cpu_batch = 8
-    """Tiles at a time: enough to be worth a call, and few enough for the cache."""
 
     def __init__(self, settings: Settings, setup: Setup) -> None:
         self.setup, self.scale = setup, setup.scale
         self.tile_output_px = settings.tile_output_px
         self.tile_input_px = settings.tile_output_px // setup.scale
+
+    @property
+    def cpu_batch(self) -> int:
+        """Tiles at a time: enough that Python, which threads take in turns, is little of the work."""
+        return 24 if self.arithmetic.endswith("int8") else 8
 
     @property
     def arithmetic(self) -> str:

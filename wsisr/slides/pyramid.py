@@ -8,7 +8,7 @@ from wsisr.records import Pixels
 OUTPUT_CHUNK = 512
 """The side of the squares in which an output is stored."""
 
-_BAND = 128
+_BAND = 256
 """Rows halved at a time, which stay in the cache."""
 
 
@@ -33,6 +33,13 @@ def halved(pixels: Pixels) -> Pixels:
         for channel in range(3):  # numpy would copy whole pixels far more slowly.
             half[top : top + _BAND, :, channel] = means[:, ::2, channel]
     return half
+
+
+def chunks_of(pixels: Pixels) -> Pixels:
+    """Row × column of output chunks."""
+    across, down = Size(*pixels.shape[1::-1]).reduced(OUTPUT_CHUNK)
+    whole = padded(pixels, Size(across * OUTPUT_CHUNK, down * OUTPUT_CHUNK))
+    return whole.reshape(down, OUTPUT_CHUNK, across, OUTPUT_CHUNK, 3).swapaxes(1, 2)
 
 
 def padded(pixels: Pixels, size: Size) -> Pixels:

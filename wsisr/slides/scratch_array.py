@@ -1,59 +1,46 @@
 """An uncompressed Zarr array of RGB pixels, which each thread reads and writes by itself.
 
-Zarr would hand every slice to its event loop's thread, and that to a third. With all cores busy, waiting for
-those to be scheduled takes several times as long as the copy.
+Such a chunk is just its pixels' bytes. zarr-python would run an event loop for each, and hold up the others.
 """
 
-import asyncio
-from collections.abc import Coroutine
-from contextlib import closing
+import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import zarr
-from zarr.abc.store import ByteRequest
-from zarr.core.buffer import Buffer, BufferPrototype
-from zarr.storage import LocalStore
 
 from wsisr.geometry import Region, Size
 from wsisr.records import Pixels
 
 
-class _InlineStore(LocalStore):
-    async def get(
-        self, key: str, prototype: BufferPrototype | None = None, byte_range: ByteRequest | None = None
-    ) -> Buffer | None:
-        return self.get_sync(key, prototype=prototype, byte_range=byte_range)
-
-    async def set(self, key: str, value: Buffer) -> None:
-        self.set_sync(key, value)
-
-
 class ScratchArray:
+    """Each call is about a `part` of one chunk."""
+
     def __init__(self, root: Path, size: Size, chunk: Size) -> None:
-        self._store, self._bounds = _InlineStore(root), Region.of(size)
-        self._array = zarr.create_array(
-            self._store,
-            shape=(size.height, size.width, 3),
-            chunks=(chunk.height, chunk.width, 3),
-            dtype="uint8",
-            compressors=None,
-            chunk_key_encoding={"name": "default", "separator": "."},
-            config={"write_empty_chunks": True},
-        ).async_array
+        self._root, self._chunk = root, chunk
+        shapes = {"shape": [size.height, size.width, 3], "chunks": [chunk.height, chunk.width, 3]}
+        plain = {"dtype": "|u1", "order": "C", "compressor": None, "filters": None, "fill_value": 0}
+        root.mkdir(parents=True)
+        (root / ".zarray").write_text(json.dumps({"zarr_format": 2, **shapes, **plain}))
 
-    def write(self, region: Region, pixels: Pixels) -> None:
-        _run(self._array.setitem(region.within(self._bounds), pixels))
+    def write(self, part: Region, pixels: Pixels) -> None:
+        cell, file = self._place(part)
+        if part != cell:
+            pixels, given = np.zeros((cell.height, cell.width, 3), np.uint8), pixels
+            pixels[part.within(cell)] = given
+        file.write_bytes(pixels.ravel().data)
 
-    def read(self, region: Region) -> Pixels:
-        return np.asarray(_run(self._array.getitem(region.within(self._bounds))))
+    def read(self, part: Region) -> Pixels:
+        cell, file = self._place(part)
+        rows = np.empty((part.height, cell.width, 3), np.uint8)
+        with file.open("rb") as stream:
+            stream.seek((part.y - cell.y) * rows[0].size)
+            if stream.readinto(rows.data) < rows.size:
+                raise OSError(f"its temporary file {file.name} was cut short")
+        return rows[:, part.within(cell)[1]]
 
-    def drop(self, chunk: Region) -> None:
-        index = chunk.y // chunk.height, chunk.x // chunk.width, 0
-        self._store.delete_sync(self._array.metadata.encode_chunk_key(index))
+    def drop(self, part: Region) -> None:
+        self._place(part)[1].unlink()
 
-
-def _run[T](work: Coroutine[Any, Any, T]) -> T:
-    with closing(asyncio.new_event_loop()) as loop:
-        return loop.run_until_complete(work)
+    def _place(self, part: Region) -> tuple[Region, Path]:
+        cell = next(part.cells(self._chunk))
+        return cell, self._root / f"{cell.y // cell.height}.{cell.x // cell.width}.0"

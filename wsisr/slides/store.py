@@ -4,13 +4,10 @@ Neighbouring blocks overlap, so each chunk is decoded once, by whichever block f
 until the last block that holds it has read it. Chunks are not compressed: they seldom outlive the page cache.
 """
 
-from __future__ import annotations
-
 import threading
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,12 +15,10 @@ from wsisr.geometry import Region, Size
 from wsisr.records import Pixels
 from wsisr.slides.base import Slide
 from wsisr.slides.regions import mirrored
-
-if TYPE_CHECKING:
-    from wsisr.slides.scratch_array import ScratchArray
+from wsisr.slides.scratch_array import ScratchArray
 
 _SIDE = 768
-"""About that of a chunk. Each slice costs zarr a fixed time, and each chunk that is read costs its size."""
+"""About that of a chunk. Each slice costs a fixed time, and each chunk that is read costs its size."""
 _FEWEST_ROWS = 64
 _LARGEST_CHUNK = 1 << 24
 
@@ -47,8 +42,6 @@ class Store:
     @cached_property
     def _array(self) -> ScratchArray:
         """Made when two blocks first share a chunk, so a small image needs none."""
-        from wsisr.slides.scratch_array import ScratchArray
-
         return ScratchArray(self.root, self._bounds.size, self._shape)
 
     def hold(self, region: Region) -> None:

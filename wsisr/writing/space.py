@@ -30,7 +30,7 @@ def bytes_needed(output: Output) -> int:
         y = window.y + int((window.height - height) * (index + 0.5) / count)
         sample = Image.fromarray(source.read_filling(Region(x, y, width, height))[0])
         enlarged = sample.resize((width * scale, height * scale), Image.Resampling.BICUBIC)
-        total += len(output.format.encode(np.asarray(enlarged), output.storage))
+        total += len(output.format.encode(np.asarray(enlarged)[None, None], output.storage)[0])
     share = window.area / (count * width * height)
     return int(total * share * PYRAMID * (SHARPER if made else 1)) + min(STORE_BYTES, 3 * window.area)
 

@@ -16,7 +16,7 @@ from wsisr.geometry import Size
 from wsisr.records import Pixels
 from wsisr.resources import allotted_cpus
 from wsisr.slides.files import FileStamps
-from wsisr.slides.pyramid import OUTPUT_CHUNK, halved, padded
+from wsisr.slides.pyramid import OUTPUT_CHUNK, chunks_of, halved
 from wsisr.slides.store import Store
 from wsisr.version import __version__
 from wsisr.writing import action_log
@@ -95,14 +95,13 @@ class Stream:
         scale = self.slide.provenance.scale if self.slide.provenance else 1
         for level in levels[: self.blocks.depth]:
             with self._timed("encode"):
-                for cell in place.cells(_CHUNK):
-                    data = output.format.encode(
-                        padded(pixels[cell.within(place)], _CHUNK), output.storage, 1 << level < scale
-                    )
-                    encoded.chunks.append(data)
-                    encoded.entry.chunks.append(
-                        ChunkEntry(level, cell.x // cell.width, cell.y // cell.height, len(data))
-                    )
+                encoded.chunks += (
+                    made := output.format.encode(chunks_of(pixels), output.storage, 1 << level < scale)
+                )
+                encoded.entry.chunks += (
+                    ChunkEntry(level, cell.x // cell.width, cell.y // cell.height, len(data))
+                    for cell, data in zip(place.cells(_CHUNK), made, strict=True)
+                )
             if level == levels[-1]:
                 encoded.entry.dark = bool(np.mean(pixels[::4, ::4] < DARK) > 0.7)
                 return encoded

@@ -37,8 +37,6 @@ class Gate(Decisions):
 
 
 class RcnnUpscaler(Upscaler):
-    cpu_batch = 4
-
     def __init__(self, settings: RcnnSettings, setup: Setup, stages: list[Stage], managers: Managers) -> None:
         super().__init__(settings, setup)
         self.stages, self.managers, self.margin = stages, managers, margin_of(settings, setup.scale)

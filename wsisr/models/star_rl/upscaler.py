@@ -11,9 +11,6 @@ from wsisr.models.tensors import centre, put
 from wsisr.models.upscaler import Setup, Upscaler
 from wsisr.records import STOPS, STRENGTHS
 
-CPU_PATCHES = 16
-"""Patches worked at a time, which stay in the cache."""
-
 _TPM, _BUDGET, _DONE = map(STOPS.index, ("tpm", "budget", "done"))
 
 
@@ -83,7 +80,7 @@ class StarUpscaler(Upscaler):
         strengths = goals.probability.new_empty(len(worked), steps, len(STRENGTHS))
         change = goals.probability.new_empty(len(worked), steps)
         if worked.is_cpu:
-            parts, idle = worked.nonzero()[:, 0].split(CPU_PATCHES) if worked.any() else (), None
+            parts, idle = worked.nonzero()[:, 0].split(4 * self.cpu_batch) if worked.any() else (), None
         else:  # A GPU is quicker to go through every patch than to tell which.
             parts, idle = (torch.arange(len(worked), device=worked.device),), ~worked
         everywhere = goals.row.flatten(), goals.column.flatten()

@@ -79,8 +79,8 @@ class OutputFormat(ABC):
     def storage(self, info: SlideInfo, options: WriteOptions) -> Storage: ...
 
     @abstractmethod
-    def encode(self, chunk: Pixels, storage: Storage, enlarged: bool = True) -> bytes:
-        """`enlarged` says that its level is finer than the source."""
+    def encode(self, chunks: Pixels, storage: Storage, enlarged: bool = True) -> list[bytes]:
+        """Row × column of them, to a list by rows. `enlarged` says that they are finer than the source."""
 
     @abstractmethod
     def open(self, path: Path, spec: ImageSpec, committed: Sequence[ChunkEntry]) -> ImageWriter:

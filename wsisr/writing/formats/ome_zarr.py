@@ -39,11 +39,13 @@ class OmeZarr(OutputFormat):
         version = cast(omezarr.Version, options.zarr_version)
         return Storage(f"zarr-{version}", "zstd", format=omezarr.FORMATS[version], notices=notices)
 
-    def encode(self, chunk: Pixels, storage: Storage, enlarged: bool = True) -> bytes:
+    def encode(self, chunks: Pixels, storage: Storage, enlarged: bool = True) -> list[bytes]:
         import imagecodecs
 
-        planes = np.stack([chunk[..., channel] for channel in range(3)])
-        return bytes(imagecodecs.zstd_encode(planes.ravel().data, level=omezarr.ZSTD_LEVEL))
+        planar = (np.stack([chunk[..., channel] for channel in range(3)]) for row in chunks for chunk in row)
+        return [
+            bytes(imagecodecs.zstd_encode(each.ravel().data, level=omezarr.ZSTD_LEVEL)) for each in planar
+        ]
 
     def open(self, path: Path, spec: ImageSpec, committed: Sequence[ChunkEntry]) -> ZarrWriter:
         return ZarrWriter(path, spec, committed)

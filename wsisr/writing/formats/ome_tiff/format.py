@@ -33,17 +33,15 @@ class OmeTiff(OutputFormat):
             layout, compression, None if compression == "deflate" else options.quality or USUAL_QUALITY
         )
 
-    def encode(self, chunk: Pixels, storage: Storage, enlarged: bool = True) -> bytes:
-        import imagecodecs
-
+    def encode(self, chunks: Pixels, storage: Storage, enlarged: bool = True) -> list[bytes]:
+        rgb = storage.compression == "jpeg-rgb"
         if storage.steps:
-            return jpeg.of_step(chunk, storage.steps[not enlarged], rgb=storage.compression == "jpeg-rgb")
+            step, rows = storage.steps[not enlarged], max(1, jpeg.TOGETHER // chunks.shape[1])
+            groups = (chunks[first : first + rows] for first in range(0, len(chunks), rows))
+            return [data for group in groups for data in jpeg.of_step(group, step, rgb)]
         if storage.quality:
-            return jpeg.of_quality(chunk, storage.quality, rgb=storage.compression == "jpeg-rgb")
-        differences = np.empty(chunk.shape, np.uint8)
-        differences[:, 0] = chunk[:, 0]
-        np.subtract(chunk[:, 1:], chunk[:, :-1], out=differences[:, 1:])
-        return bytes(imagecodecs.deflate_encode(differences.tobytes(), level=1))
+            return [jpeg.of_quality(chunk, storage.quality, rgb) for row in chunks for chunk in row]
+        return [_deflated(chunk) for row in chunks for chunk in row]
 
     def open(self, path: Path, spec: ImageSpec, committed: Sequence[ChunkEntry]) -> TiffWriter:
         return TiffWriter(path, spec, committed)
@@ -59,6 +57,15 @@ class OmeTiff(OutputFormat):
     def is_wreck(self, path: Path) -> bool:
         start = head(path, len(MAGIC)) if path.is_file() else None
         return start in (b"", MAGIC, bytes(len(MAGIC))) and (self.wrote(path) or not _text_tag(path, "shape"))
+
+
+def _deflated(chunk: Pixels) -> bytes:
+    import imagecodecs
+
+    differences = np.empty(chunk.shape, np.uint8)
+    differences[:, 0] = chunk[:, 0]
+    np.subtract(chunk[:, 1:], chunk[:, :-1], out=differences[:, 1:])
+    return bytes(imagecodecs.deflate_encode(differences.ravel().data, level=1))
 
 
 def _text_tag(path: Path, name: str) -> str:

@@ -6,10 +6,16 @@ the picture for each byte. The steps were fitted so that at ×2 an output is und
 
 import tempfile
 from functools import cache
+from itertools import cycle, islice
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
 
 from wsisr.records import LOSSLESS, Coding, Degradation, Pixels
+
+TOGETHER = 16
+"""Chunks for one call of `of_step`. They share their Huffman tables."""
 
 _STEPS: dict[Coding, dict[float, tuple[float, float]]] = {
     "subsampled": {30: (13, 52), 50: (11.6, 36), 70: (9.5, 25), 80: (6.7, 20), 90: (5, 12), 100: (2.5, 5)},
@@ -20,6 +26,8 @@ _STEPS: dict[Coding, dict[float, tuple[float, float]]] = {
 _SLOPE = 0.1
 """How much of that is added for each unit of frequency."""
 _CHROMA = 0.46
+_FRAME, _SCAN, _RESTART_INTERVAL = 0xC0, 0xDA, 0xDD
+_RESTARTS = [bytes([0xFF, 0xD0 + number]) for number in range(8)]
 
 
 def suited_to(source: Degradation) -> tuple[str, tuple[float, float]]:
@@ -40,12 +48,18 @@ def of_quality(chunk: Pixels, quality: int, rgb: bool) -> bytes:
     return bytes(imagecodecs.jpeg8_encode(chunk, quality, outcolorspace=space, subsampling=subsampling))
 
 
-def of_step(chunk: Pixels, step: float, rgb: bool) -> bytes:
-    """By Pillow, since imagecodecs takes no tables."""
+def of_step(chunks: Pixels, step: float, rgb: bool) -> list[bytes]:
+    """Row × column of them, by Pillow, since imagecodecs takes no tables.
+
+    Each call costs Pillow much Python, so they go as one tall image, with a restart marker between them.
+    """
     from PIL import Image
 
-    image = Image.fromarray(np.ascontiguousarray(chunk))
+    height, width = chunks.shape[2:4]
+    words = _as_words(chunks).reshape(-1, width)
+    image = Image.frombuffer("RGBX", (width, len(words)), words, "raw", "RGBX", 0, 1)
     options = {"qtables": _tables(step, rgb), "keep_rgb": rgb, "subsampling": "4:4:4" if rgb else "4:2:0"}
+    options["restart_marker_rows"] = -(-height // (8 if rgb else 16))
     with tempfile.TemporaryFile(buffering=0) as file:  # Only into a real file does it let other threads run.
         try:
             image.save(file, "JPEG", optimize=True, **options)
@@ -53,7 +67,34 @@ def of_step(chunk: Pixels, step: float, rgb: bool) -> bytes:
             file.seek(0)
             image.save(file, "JPEG", **options)
         file.seek(0)
-        return file.read()
+        return _parted(file.read(), len(words) // height, height)
+
+
+def _as_words(pixels: Pixels) -> NDArray[np.uint32]:
+    """As Pillow holds them: each with a fourth byte, which here is the next one's first."""
+    words, rows = np.empty(pixels.shape[:-1], np.uint32), pixels.reshape(*pixels.shape[:-2], -1)
+    fours = as_strided(rows, (*words[..., 1:].shape, 4), (*rows.strides[:-1], 3, 1))
+    words[..., :-1] = fours.view(np.uint32)[..., 0]
+    words[..., -1:].view(np.uint8)[..., :3] = pixels[..., -1, :]
+    return words
+
+
+def _parted(stream: bytes, count: int, height: int) -> list[bytes]:
+    """Each restart interval as a whole image of that height."""
+    header, at, marker = bytearray(stream[:2]), 2, 0
+    while marker != _SCAN:
+        marker, end = stream[at + 1], at + 2 + int.from_bytes(stream[at + 2 : at + 4])
+        if marker == _FRAME:
+            header += stream[at : at + 5] + height.to_bytes(2) + stream[at + 7 : end]
+        elif marker != _RESTART_INTERVAL:
+            header += stream[at:end]
+        at = end
+    parts, whole = [], memoryview(stream)
+    for restart in islice(cycle(_RESTARTS), count - 1):
+        end = stream.index(restart, at)
+        parts.append(b"".join((header, whole[at:end], whole[-2:])))
+        at = end + 2
+    return [*parts, b"".join((header, whole[at:]))]
 
 
 @cache
