@@ -21,7 +21,7 @@ pyvips.Image.tiffload(sys.argv[1]).resize(2, kernel="cubic").tiffsave(
 AFTER_IMPORTS = """
 import sys, wsisr
 slide, output, model = sys.argv[1:]
-wsisr.upscale(slide, output, model=model, region=(0, 0, 4096, 4096))
+wsisr.upscale(slide, output, model=model, region=(0, 0, 512, 512))
 print(wsisr.upscale(slide, output, model=model, overwrite=True).seconds)
 """
 

@@ -22,6 +22,7 @@ class BicubicUpscaler(Upscaler):
     def __init__(self, settings: Settings, setup: Setup) -> None:
         """It runs on the CPU, which is quicker than a copy to a GPU and back."""
         super().__init__(settings, replace(setup, device=CPU))
+        self.cpu_batch = 32
 
     def restore(self, crops: Tensor, extents: Tensor) -> tuple[Tensor, Decisions]:
         inner = centre(crops.permute(0, 3, 1, 2), self.tile_input_px + 2 * BICUBIC_REACH).permute(0, 2, 3, 1)

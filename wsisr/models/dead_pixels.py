@@ -1,6 +1,6 @@
 """Finds dead pixels, so that the linear filter does not sharpen them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 import torch.nn.functional as F
@@ -12,8 +12,8 @@ GREYER = 3
 """Further levels for each one that it is short of black or white."""
 
 
-def spikes_of(crops: Tensor) -> Tensor | None:
-    """How far the dead pixels of 8-bit crops stand out, as an image. None if the CPU finds none."""
+def spikes_in(crops: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """Parts of a batch of 8-bit crops that have dead pixels, and how far those stand out, as an image."""
     rows = crops.flatten(2)
     middle = rows[:, 1:-1, 3:-3]
 
@@ -30,7 +30,12 @@ def spikes_of(crops: Tensor) -> Tensor | None:
         limit = room.clamp(max=most).mul_(GREYER).add_(GAP)
         torch.maximum(excess, limit, out=excess).sub_(limit)
     dead = above.bitwise_or_(below)
-    if dead.is_cpu and not dead.amax():  # To ask a GPU would be to wait for it.
-        return None
-    spikes = (middle - (low.float() + high) / 2).round_() * (dead > 0)
-    return F.pad(spikes.unflatten(2, (-1, 3)).permute(0, 3, 1, 2), [1] * 4)
+    if dead.is_cpu:
+        parts = [
+            slice(index, index + 1) for index, any_dead in enumerate(dead.amax((1, 2)).tolist()) if any_dead
+        ]
+    else:  # To ask a GPU would be to wait for it.
+        parts = [slice(None)]
+    for part in parts:
+        spikes = (middle[part] - (low[part].float() + high[part]) / 2).round_() * dead[part].clamp(max=1)
+        yield part, F.pad(spikes.unflatten(2, (-1, 3)), [0, 0, 1, 1, 1, 1]).permute(0, 3, 1, 2)

@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wsisr.models.dead_pixels import spikes_of
+from wsisr.models.dead_pixels import spikes_in
 from wsisr.models.layers import Layer
 from wsisr.models.native import mixed_channels
 from wsisr.models.tensors import centre, taken
@@ -91,13 +91,17 @@ class Kernel(ABC):
     def of_crops(self, crops: Tensor, spare_dead: bool) -> Filtered:
         """They are 8-bit. With `spare_dead`, a dead pixel is only interpolated."""
         image = crops.permute(0, 3, 1, 2)
-        if not spare_dead or (spikes := spikes_of(crops)) is None:
+        if not (found := list(spikes_in(crops)) if spare_dead else ()):
             return self(image)
-        filtered, bilinear = self(image - spikes), _bilinear(crops.device, self.dtype)
-        filtered.image.copy_(image)
-        spiked = spikes.flatten(1).any(1).nonzero()[:, 0].tolist() if crops.is_cpu else None
-        for part in [slice(index, index + 1) for index in spiked] if spiked else [slice(None)]:
-            filtered.add_details(part, bilinear(spikes[part] + 128).details)
+        calm = image.clone()
+        for part, spikes in found:
+            calm[part] = image[part] - spikes
+        filtered, cut = self(calm), slice(REACH - 1, 1 - REACH)
+        for part, spikes in found:
+            filtered.image[part] = image[part]
+            filtered.add_details(
+                part, _bilinear(crops.device, self.dtype)(spikes[..., cut, cut].to(self.dtype))
+            )
         return filtered
 
 
@@ -108,9 +112,7 @@ class FloatKernel(Kernel):
         detail = (mirror_images(corner) / UNIT).to(dtype)
         # A flat colour must stay flat after rounding, so the smallest tap takes up what rounding left over.
         detail[..., 0, 0] -= detail.float().sum((-2, -1)).to(dtype)
-        colour = detail.new_zeros(*corner.shape[:-4], CHANNELS - DIFFERENCES, 3, SIDE, SIDE)
-        colour[..., :3, :, REACH, REACH] = torch.eye(3, device=corner.device) / COLOUR_UNIT
-        single = torch.cat([detail, colour], -4).movedim(-3, -1)
+        single = _with_colour(detail).movedim(-3, -1)
         pair = torch.cat([F.pad(single, (0, 0, 0, 1)), F.pad(single, (0, 0, 1, 0))], -4)
         self.dtype, self.layer = dtype, Layer(pair.view(*pair.shape[:-2], REACH + 1, 6).movedim(-1, -3))
 
@@ -146,6 +148,13 @@ class FloatFiltered(Filtered):
         self.details[part].add_(details)
 
 
+def _with_colour(differences: Tensor) -> Tensor:
+    """The weights of all the details."""
+    colour = differences.new_zeros(*differences.shape[:-4], CHANNELS - DIFFERENCES, 3, SIDE, SIDE)
+    colour[..., :3, :, REACH, REACH] = torch.eye(3, device=differences.device) / COLOUR_UNIT
+    return torch.cat([differences, colour], -4)
+
+
 def _interpolating(taps: Tensor) -> Tensor:
     kernel = taps.outer(taps)
     kernel[REACH, REACH] -= 1
@@ -154,8 +163,11 @@ def _interpolating(taps: Tensor) -> Tensor:
 
 @cache
 @torch.inference_mode(False)  # Training uses what is cached too.
-def _bilinear(device: torch.device, dtype: torch.dtype) -> FloatKernel:
-    return FloatKernel(_interpolating(torch.tensor([0, 0, 0, 1, 3, 0, 0, 0, 0]) / 4).to(device), dtype)
+def _bilinear(device: torch.device, dtype: torch.dtype) -> Layer:
+    """Gives the details, with a reach of 1."""
+    corner = _interpolating(torch.tensor([0, 0, 0, 1, 3, 0, 0, 0, 0]) / 4)
+    weight = centre(_with_colour(mirror_images(corner) / UNIT), 3)
+    return Layer(weight.to(device, dtype).contiguous(memory_format=torch.channels_last))
 
 
 @cache

@@ -12,6 +12,9 @@ from wsisr.errors import ModelError
 from wsisr.geometry import Region
 from wsisr.models.settings import Effort, Settings
 from wsisr.records import BICUBIC_REACH, Degradation, Pixels, TileRecord, blank_record
+from wsisr.resources import allotted_cpus
+
+FEW_CORES = 4
 
 
 @dataclass(frozen=True)
@@ -59,11 +62,8 @@ class Upscaler(ABC):
         self.setup, self.scale = setup, setup.scale
         self.tile_output_px = settings.tile_output_px
         self.tile_input_px = settings.tile_output_px // setup.scale
-
-    @property
-    def cpu_batch(self) -> int:
-        """Tiles at a time: enough that Python, which threads take in turns, is little of the work."""
-        return 24 if self.arithmetic.endswith("int8") else 8
+        self.cpu_batch = 24 if setup.dtype == torch.int8 and allotted_cpus() > FEW_CORES else 8
+        """Tiles at a time. Fewer stay in the cache. More need less Python, which threads take in turns."""
 
     @property
     def arithmetic(self) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from wsisr.models.dead_pixels import spikes_of
+from wsisr.models.dead_pixels import spikes_in
 from wsisr.models.linear_filter import REACH, SIDE
 from wsisr.models.tensors import centre, to_float, windows
 
@@ -39,9 +39,9 @@ class Moments(NamedTuple):
 
 def moments_of(low: Tensor, high: Tensor) -> Moments:
     """Of one 8-bit image and its truth, twice as large. Each output pixel takes the kernel's mirror image."""
-    image, spikes = to_float(low[None]), spikes_of(low[None])
+    image = to_float(low[None])
     side = image.shape[-1] - 2 * (REACH + EDGE)
-    inputs = centre(image if spikes is None else image - spikes, side + 2 * REACH)
+    inputs = centre(image - sum(spikes for _, spikes in spikes_in(low[None])), side + 2 * REACH)
     # Neighbouring windows say much the same, so one in nine is enough.
     around = windows(inputs.permute(0, 2, 3, 1), SIDE, 3).flatten(0, 2).permute(0, 3, 1, 2)
     middle = around[..., REACH, REACH]

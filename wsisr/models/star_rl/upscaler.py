@@ -80,7 +80,7 @@ class StarUpscaler(Upscaler):
         strengths = goals.probability.new_empty(len(worked), steps, len(STRENGTHS))
         change = goals.probability.new_empty(len(worked), steps)
         if worked.is_cpu:
-            parts, idle = worked.nonzero()[:, 0].split(4 * self.cpu_batch) if worked.any() else (), None
+            parts, idle = worked.nonzero()[:, 0].split(3 * self.cpu_batch) if worked.any() else (), None
         else:  # A GPU is quicker to go through every patch than to tell which.
             parts, idle = (torch.arange(len(worked), device=worked.device),), ~worked
         everywhere = goals.row.flatten(), goals.column.flatten()
