@@ -51,9 +51,7 @@ def test_tile_takes_no_option_that_it_would_ignore(slide, tmp_path):
         wsisr.tile(slide, tmp_path / "store", scale=4)
 
 
-@pytest.mark.parametrize(
-    "name", ["model", "threshold", "quality", "block", "precision", "compression", "device"]
-)
+@pytest.mark.parametrize("name", ["model", "threshold", "block", "precision", "compression", "device"])
 def test_none_for_an_option_that_needs_a_value_is_named(slide, out, name):
     with pytest.raises(UsageError, match=name):
         wsisr.upscale(slide, out, **{name: None})

@@ -17,7 +17,7 @@ import slide_files
 import wsisr
 from slide_files import SHARED, needs_shared
 from support import WSISR, cli, levels, png, results, tissue, wait_for
-from wsisr.batch import supervisor
+from wsisr.batch import cluster, supervisor
 from wsisr.batch.naming import in_shard
 from wsisr.resources import allotted_cpus
 from wsisr.writing.workspace import workspace
@@ -232,6 +232,11 @@ def test_a_dask_cluster_gives_the_same_pixels_though_a_worker_is_killed(tmp_path
         ]
         with Client(address, timeout=60) as client:
             client.wait_for_workers(2, timeout=60)
+            slots = (
+                client.submit(lambda: cluster._slot().number, workers=w, pure=False)
+                for w in client.nthreads()
+            )
+            assert {slot.result() for slot in slots} == {0, 1}
         batch = start(WSISR, "upscale", "scans", "-o", "far", "--scheduler", address, cwd=tmp_path)
         (child,) = wait_for(workers[0].children)
         wait_for(lambda: any("partial" in file.path for file in child.open_files()))

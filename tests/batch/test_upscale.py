@@ -114,10 +114,12 @@ def test_every_pixel_of_the_output_is_in_exactly_one_tile_of_the_log(slide, out)
 @pytest.mark.parametrize(
     ("subsampling", "compression"), [("4:2:0", "jpeg"), ("4:4:4", "jpeg-rgb"), (None, "jpeg-rgb")]
 )
-def test_chroma_is_subsampled_only_where_the_source_already_was(tmp_path, out, subsampling, compression):
+def test_with_a_quality_chroma_is_subsampled_only_where_the_source_already_was(
+    tmp_path, out, subsampling, compression
+):
     source = tmp_path / ("in.jpg" if subsampling else "in.png")
     Image.fromarray(tissue(90, 70)).save(source, subsampling=subsampling)
-    wsisr.upscale(source, out, model="linear")
+    wsisr.upscale(source, out, model="linear", quality=90)
     assert read_provenance(out).compression == compression
 
 

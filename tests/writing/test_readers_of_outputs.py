@@ -21,6 +21,7 @@ from slide_files import distance
 from support import ROOT, levels, tissue
 from wsisr.geometry import Size
 from wsisr.slides.pyramid import halved
+from wsisr.writing.finished import read_provenance
 from wsisr.writing.formats.base import ChunkEntry, ImageSpec, Storage
 from wsisr.writing.formats.ome_tiff.format import OmeTiff
 from wsisr.writing.formats.ome_tiff.writer import TiffWriter
@@ -36,10 +37,19 @@ def source(tmp_path_factory):
     return slide_files.tiff(tmp_path_factory.mktemp("source") / "in.tif", pixels, mpp=0.499)
 
 
-@pytest.fixture(scope="module", params=["jpeg", "jpeg-rgb", "deflate"])
+@pytest.fixture(scope="module", params=["jpeg", "jpeg-rgb", "deflate", "auto", "auto, of JPEG"])
 def output(request, source, tmp_path_factory):
     path = tmp_path_factory.mktemp("output") / NAME
-    wsisr.upscale(source, path, model="bicubic", compression=request.param)
+    compression, _, of_jpeg = request.param.partition(", ")
+    if of_jpeg:
+        coding = {
+            "compression": "jpeg",
+            "compressionargs": {"level": 92, "outcolorspace": "ycbcr"},
+            "subsampling": (1, 1),
+        }
+        source = slide_files.tiff(path.with_name("in.tif"), slide_files.read_all(source), mpp=0.499, **coding)
+    wsisr.upscale(source, path, model="bicubic", compression=compression)
+    assert not of_jpeg or read_provenance(path).compression == "jpeg"
     return path
 
 
@@ -133,7 +143,7 @@ def test_ome_zarr_passes_an_outside_validator(source, tmp_path, version):
 
 def test_tiles_past_4_gib_are_found(out):
     tile = tissue(512, 512)
-    data = OmeTiff().encode(tile, storage := Storage("tiff", "deflate"))
+    (data,) = OmeTiff().encode(tile[None, None], storage := Storage("tiff", "deflate"))
     hole, entry = ChunkEntry(0, 0, 0, 5 << 30), ChunkEntry(0, 0, 0, len(data))
     writer = TiffWriter(out, ImageSpec(Size(512, 512), None, None, storage, {}), [hole])
     writer.add(entry, data)

@@ -151,7 +151,8 @@ class TestEveryMoment:
         self, slide, out, monkeypatch
     ):
         def hardware(dtype):
-            monkeypatch.setattr("wsisr.upscaled.model.fastest_precision", lambda _: dtype)
+            monkeypatch.setattr("wsisr.upscaled.model.fastest_float", lambda _: dtype)
+            monkeypatch.setattr("wsisr.upscaled.model.has_integers", lambda: False)
             monkeypatch.setattr("wsisr.upscaled.slide._tilers", Cache(1))
 
         hardware(torch.bfloat16)

@@ -36,7 +36,7 @@ def main() -> None:
         except (
             DeviceError
         ) as error:  # Every later slide would fail too. The supervisor starts another process.
-            print(error, file=sys.stderr, flush=True)
+            os.write(2, f"\n{error}".encode())
             os._exit(1)
         except BaseException as error:  # Whatever went wrong, the batch goes on.
             cause = (

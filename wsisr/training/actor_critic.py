@@ -65,7 +65,7 @@ class ActorCritic(StarObjective):
 
         for _ in range(self.net.settings.steps):
             proposal, response = agents.propose(patches), actions.responses(patches.image)
-            policy = (-agents.costs(proposal, response).abs()).log_softmax(1)
+            policy = (-agents.costs(proposal, response)).log_softmax(1)
             chosen, before = _sampled(policy, rng), distance()
             with torch.no_grad():
                 agents.act(patches, response, proposal.strengths, chosen)

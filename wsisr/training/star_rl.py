@@ -44,7 +44,7 @@ class StarObjective(Objective):
                 if progress < self.recipe.warm_share:
                     break
             response = actions.responses(state.image)
-            costs = agents.costs(proposal, response).abs()
+            costs = agents.costs(proposal, response)
             multiple = actions.multiples(proposal.strengths, agents.nudge)[:, :, None, None]
             along = actions.by_action((response * missing[:, None]).mean(2))
             length = actions.by_action(response.square().mean(2))

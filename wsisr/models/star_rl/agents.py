@@ -119,13 +119,14 @@ class Agents:
             features, output * linear_filter.UNIT if self.settings.policy == "guided" else output, strengths
         )
 
-    def costs(self, proposal: Proposal, response: Tensor) -> Tensor:
-        """How badly each action is rated at each pixel: the further from 0, the worse."""
+    def costs(self, proposal: Proposal, response: Tensor, signed: bool = False) -> Tensor:
+        """How badly each action is rated at each pixel, from 0 up. It is quicker if it may be `signed`."""
         if self.settings.policy == "free":
             return proposal.output.amax(1, keepdim=True) - proposal.output
         multiple = actions.multiples(proposal.strengths, self.nudge)[:, :, None, None]
         red, green, blue = response.unbind(2)
-        return torch.addcmul(proposal.output, actions.by_action((red + green).add_(blue)), multiple / -3)
+        miss = torch.addcmul(proposal.output, actions.by_action((red + green).add_(blue)), multiple / -3)
+        return miss if signed else miss.abs()
 
     def act(self, patches: State, response: Tensor, strengths: Tensor, chosen: Tensor) -> Tensor:
         """Applies the chosen actions, and returns what they added."""
@@ -142,7 +143,7 @@ class Agents:
         proposal, response = self.propose(patches), actions.responses(patches.image)
         # An overflow makes the strengths, and so the image, NaN.
         strengths = proposal.strengths + 0 * proposal.output.flatten(1).sum(1, keepdim=True)
-        chosen = actions.cheapest(self.costs(proposal, response))
+        chosen = actions.cheapest(self.costs(proposal, response, signed=True))
         if idle is not None:
             chosen.masked_fill_(idle[:, None, None], ACTIONS.index("nothing"))
         return chosen, strengths, self.act(patches, response, strengths, chosen)
