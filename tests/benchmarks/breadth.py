@@ -1,6 +1,7 @@
 """Times every feature through the command and the API, on a small and a large input."""
 
 import argparse
+import math
 import shutil
 import sys
 import tempfile
@@ -18,6 +19,11 @@ sys.path.append(str(Path(__file__).parents[1]))
 import slide_files
 
 SMALL = 1200, 960
+RECIPE = """
+architecture = "rcnn"
+model = { width = 16, depth = 3, activation = "bounded" }
+training = { steps = 100, manager_steps = 10, scales = [2] }
+"""
 
 
 def inputs(folder, size):
@@ -79,12 +85,31 @@ def features(slides, work):
     yield "report", ["report", made, "--source", source, "-o", page], lambda: wsisr.report(made, source, page)
     explain = ["explain", made, "--source", source, "--at", "600,600", "-o", picture]
     yield "explain", explain, lambda: wsisr.explain(made, source, (600, 600), picture)
+    store = wsisr.tile(svs, svs.with_name("kept.ome.zarr")).output
+    yield upscale("read a kept store", store)
+    yield "open_upscaled, read whole", None, lambda: read_whole(svs)
+    data, weights = svs.with_name("data"), work / "m.safetensors"
+    data.mkdir()
+    for seed in range(2):
+        assemble(data / f"{seed}.svs", *slide_files.info_of(svs).size, share=1, seed=seed)
+    recipe = svs.with_name("recipe.toml")
+    recipe.write_text(RECIPE)
+    train = ["train", "--data", data, "--config", recipe, "-o", weights]
+    yield "train, 100 steps", train, lambda: wsisr.train(data, weights, config=recipe)
     yield "info", ["info", svs], lambda: wsisr.open_slide(svs).close()
+
+
+def read_whole(path):
+    with wsisr.open_upscaled(path) as slide:
+        width, height = slide.dimensions
+        for y in range(0, height, 1024):
+            for x in range(0, width, 1024):
+                slide.read_region((x, y), 0, (1024, 1024))
 
 
 def timed(command, call, work):
     work.mkdir()
-    seconds = measure(WSISR, *command).seconds
+    seconds = measure(WSISR, *command).seconds if command else math.nan
     shutil.rmtree(work), work.mkdir()
     started = time.perf_counter()
     call()

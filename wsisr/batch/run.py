@@ -42,7 +42,7 @@ class Runner:
         copy = partial(write, options=writing, in_folder=bool(job.folder), pool=self._pool, watch=watch)
         upscaled = partial(UpscaledSlide, checkpoint=self._checkpoint, options=pixels, slot=self._slot)
         if job.only_tile:
-            return copy(PreparedSlide(scan, mpp=pixels.mpp), job.output)
+            return copy(PreparedSlide(scan, mpp=pixels.mpp), job.output, pool=None)
         if not (store := _store_to_keep(job)):
             return copy(upscaled(scan), job.output)
         # A refusal should come before the store is made.

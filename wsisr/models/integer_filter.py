@@ -16,7 +16,6 @@ from wsisr.models.linear_filter import (
     CHANNELS,
     DIFFERENCES,
     REACH,
-    SIDE,
     UNIT,
     Filtered,
     Kernel,
@@ -33,23 +32,24 @@ _STEP, _ZERO = UNIT * DETAILS.step, DETAILS.zero + 0.5
 
 class IntegerKernel(Kernel):
     def __init__(self, corner: Tensor) -> None:
+        side = self._side = corner.shape[-1]
         whole, steps = rounded(corner.numpy(), colours=True)
         single = mirror_images(torch.from_numpy(whole)).movedim(1, -1).numpy()
-        weight = np.zeros((_GROUP, DIFFERENCES, SIDE, SIDE + _GROUP - 1, 3), np.int8)
+        weight = np.zeros((_GROUP, DIFFERENCES, side, side + _GROUP - 1, 3), np.int8)
         for place in range(_GROUP):
-            weight[place, :, :, place : place + SIDE] = single
-        weight = weight.reshape(_GROUP * DIFFERENCES, SIDE, -1, 3 * _GROUP).transpose(0, 3, 1, 2)
+            weight[place, :, :, place : place + side] = single
+        weight = weight.reshape(_GROUP * DIFFERENCES, side, -1, 3 * _GROUP).transpose(0, 3, 1, 2)
         steps = np.resize(steps, len(weight)) / _STEP
         self._conv = IntegerConv(weight, steps, _ZERO - 128 * steps * weight.sum((1, 2, 3), np.int64))
 
     def __call__(self, image: Tensor) -> IntegerFiltered:
-        count, _, height, width = image.shape
-        pixels = torch.empty(count, height, width + -width % _GROUP, 3, dtype=torch.uint8)
-        pixels[:, :, :width] = image.permute(0, 2, 3, 1)
-        groups = self._conv.floats(pixels.view(count, height, -1, 3 * _GROUP).permute(0, 3, 1, 2))
-        rows = groups.permute(0, 2, 3, 1).view(count, height - 2 * REACH, -1, DIFFERENCES)
-        image = pixels[:, :, :width].permute(0, 3, 1, 2)
-        return IntegerFiltered(image, rows[:, :, : width - 2 * REACH].permute(0, 3, 1, 2))
+        made = image.shape[-1] - 2 * REACH
+        count, side = len(image), made + self._side - 1
+        pixels = torch.empty(count, side, side + -side % _GROUP, 3, dtype=torch.uint8)
+        pixels[:, :, :side] = centre(image, side).permute(0, 2, 3, 1)
+        groups = self._conv.floats(pixels.view(count, side, -1, 3 * _GROUP).permute(0, 3, 1, 2))
+        rows = groups.permute(0, 2, 3, 1).view(count, made, -1, DIFFERENCES)
+        return IntegerFiltered(image, rows[:, :, :made].permute(0, 3, 1, 2))
 
 
 @dataclass(frozen=True)

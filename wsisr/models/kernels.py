@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from wsisr.models.conditions import Told, condition, condition_count
 from wsisr.models.integer_filter import IntegerKernel
-from wsisr.models.linear_filter import FloatKernel, Kernel, bicubic_corner, stage_count
+from wsisr.models.linear_filter import FloatKernel, Kernel, bicubic_corner, narrowed, stage_count
 from wsisr.records import LOSSLESS, MAX_BLUR, SCALES, WORST_QUALITY, Coding, jpeg_loss
 
 
@@ -25,9 +25,10 @@ class LinearFilter(nn.Module, ABC):
     def device(self) -> torch.device:
         return self.later.device
 
-    def kernels(self, scale: int, told: Told, dtype: torch.dtype) -> list[Kernel]:
+    def kernels(self, scale: int, told: Told, dtype: torch.dtype, for_glass: bool = False) -> list[Kernel]:
         """One for each stage."""
         corners = self.corner(scale, told), *self.later[: stage_count(scale) - 1].flip(0)
+        corners = tuple(map(narrowed, corners)) if for_glass else corners
         return [IntegerKernel(each) if dtype == torch.int8 else FloatKernel(each, dtype) for each in corners]
 
     @abstractmethod

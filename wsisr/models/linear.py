@@ -35,7 +35,7 @@ class FilteredNetwork(Network):
         """The filter changes grain, so where that shows, bare glass must get it too or have a border."""
         told = setup.degradation
         grainy = isinstance(told, Measures) and math.hypot(told.noise, told.colour_noise) >= VISIBLE_GRAIN
-        return LinearUpscaler(self, setup) if grainy else None
+        return LinearUpscaler(self, setup, for_glass=True) if grainy else None
 
 
 class Linear(FilteredNetwork):
@@ -46,14 +46,14 @@ class Linear(FilteredNetwork):
 
 
 class LinearUpscaler(Upscaler):
-    def __init__(self, net: FilteredNetwork, setup: Setup) -> None:
+    def __init__(self, net: FilteredNetwork, setup: Setup, for_glass: bool = False) -> None:
         super().__init__(net.settings, setup)
         self.margin = cascade_margin(REACH, setup.scale)
-        self.kernels = net.linear.kernels(setup.scale, setup.degradation, setup.dtype)
-        self.spare_dead = net.settings.measured
+        self.kernels = net.linear.kernels(setup.scale, setup.degradation, setup.dtype, for_glass)
+        self.spare_dead = net.settings.measured and not for_glass  # A dead pixel is not taken for glass.
 
     def restore(self, crops: Tensor, extents: Tensor) -> tuple[Tensor, Decisions]:
-        first, *later = self.kernels
-        return centre(
-            first.of_crops(crops, self.spare_dead).enlarged(later), self.tile_output_px
-        ), Decisions()
+        # Glass comes with the margin of the model that it is spared.
+        crops = centre(crops.permute(0, 3, 1, 2), self.tile_input_px + 2 * self.margin).permute(0, 2, 3, 1)
+        image = self.kernels[0].of_crops(crops, self.spare_dead).enlarged(self.kernels[1:])
+        return centre(image, self.tile_output_px), Decisions()

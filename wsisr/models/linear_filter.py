@@ -44,6 +44,12 @@ def bicubic_corner() -> Tensor:
     return _interpolating(torch.tensor([0, 0, -3, 29, 111, -9, 0, 0, 0]) / 128)
 
 
+def narrowed(corner: Tensor) -> Tensor:
+    """The middle 5×5 of a kernel. On grain that does the same, in a third of the time."""
+    middle = centre(corner, 5)
+    return middle - middle.mean((-2, -1), keepdim=True)
+
+
 def mirror_images(corner: Tensor) -> Tensor:
     """The kernels of all four output pixels, from that of the top left one."""
     return torch.cat([corner, corner.flip(-1), corner.flip(-2), corner.flip(-2, -1)], -4)
@@ -109,6 +115,7 @@ class FloatKernel(Kernel):
     """Pixels go through in pairs: 16-bit convolutions pad three channels to four, but take six whole."""
 
     def __init__(self, corner: Tensor, dtype: torch.dtype) -> None:
+        corner = F.pad(corner, [REACH - corner.shape[-1] // 2] * 4)
         detail = (mirror_images(corner) / UNIT).to(dtype)
         # A flat colour must stay flat after rounding, so the smallest tap takes up what rounding left over.
         detail[..., 0, 0] -= detail.float().sum((-2, -1)).to(dtype)

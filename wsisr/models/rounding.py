@@ -30,7 +30,7 @@ def rounded(
     while True:
         taps = (weight / steps[:, None, None, None]).reshape(-1, len(order)).T[order]
         for index, shares in enumerate(handed):
-            taps -= np.outer(shares, taps[index] - taps[index].round())
+            taps -= shares * (taps[index] - np.rint(taps[index]))
         whole = taps.round()[order.argsort()].T.reshape(weight.shape)
         if not (beyond := _largest_pair(whole) >= PAIR_LIMIT).any():
             return whole.astype(np.int8), steps
@@ -53,4 +53,4 @@ def _handing_on(side: int, colours: bool) -> tuple[NDArray[np.intp], NDArray[np.
     order = np.tile(np.square(places).sum(1), len(same)).argsort(kind="stable")
     inverse = np.linalg.inv(alike[order][:, order] + _NOISE * np.eye(len(order)))
     upper = np.linalg.cholesky(inverse, upper=True)
-    return order, upper / upper.diagonal()[:, None]
+    return order, (upper / upper.diagonal()[:, None])[..., None]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wsisr.errors import OutputError, SlideError, naming
+from wsisr.resources import allotted_cpus
 from wsisr.slides import Slide
 from wsisr.slides.digests import remember
 from wsisr.slides.files import FileStamps
@@ -55,13 +56,19 @@ def write(
                 slide.load()
                 identified.result()
             with (
-                nullcontext(pool) if pool else model_threads(output.options.threads) as threads,
+                nullcontext(pool) if pool else _threads(output) as threads,
                 scratch_of(folder, output.options.scratch) as scratch,
             ):
                 result = _streamed(
                     Stream(output, folder, scratch / "store.zarr", threads), stamps, watch, skipped
                 )
             return result if is_locked(folder) else replace(result, notices=(*result.notices, NO_LOCKS))
+
+
+def _threads(output: Output) -> Executor:
+    """A scan needs no model, and so need not wait for torch to be imported."""
+    count = output.options.threads or allotted_cpus()
+    return model_threads(count) if output.provenance else ThreadPoolExecutor(count)
 
 
 def _streamed(stream: Stream, stamps: FileStamps, watch: OnProgress, result: Result) -> Result:
