@@ -64,3 +64,11 @@ def test_outputs_of_the_weights_that_0_1_0_shipped_are_skipped_with_one_notice_u
         wsisr.explain(outputs[0], sources[0], (0, 0))
     assert rerun("--update") == ({"done"}, 0)
     assert rerun("--update") == ({"skipped"}, 0)
+
+
+@pytest.mark.parametrize("name", ["out.ome.zarr", "default.ome.tiff"])
+def test_a_sharded_output_and_one_with_its_own_jpeg_tables_open_and_count_as_done(tmp_path, name):
+    shutil.copytree(ROOT / "tests" / "stored" / "3", tmp_path, dirs_exist_ok=True)
+    assert psnr(read_all(tmp_path / name), read_all(tmp_path / "out.ome.tiff")) > 40
+    options = {"model": tmp_path / "model.safetensors", "mpp": 0.5, "threshold": 0}
+    assert wsisr.upscale(tmp_path / "source.png", tmp_path / name, **options).status == "skipped"
