@@ -40,7 +40,7 @@ class Stream:
         self.seconds: dict[str, float] = defaultdict(float)
         """In each stage, summed over threads."""
         self._timing = threading.Lock()
-        self._queue: deque[tuple[Block, Future[EncodedBlock]]] = deque()
+        self._queue: deque[tuple[Block, Future[EncodedBlock] | None]] = deque()
 
     def run(self, stamps: FileStamps, watch: OnProgress) -> list[JournalEntry]:
         """Leaves the whole image, and its tiles' lines, in the folder. `stamps` are the source's."""
@@ -63,7 +63,7 @@ class Stream:
                 slide.check_unchanged()
                 raise
             finally:
-                wait([future for _, future in reversed(self._queue) if not future.cancel()])
+                wait([future for _, future in reversed(self._queue) if future and not future.cancel()])
             slide.check_unchanged(since=stamps)
             with self._timed("write"):
                 partial.finish()
@@ -77,18 +77,20 @@ class Stream:
             for block in [] if level else siblings:
                 self.store.hold(self.slide.context(block.place))
             for block in siblings:
-                earlier = [future for _, future in queue] if level else []
-                queue.append((block, self.pool.submit(self._work, block, earlier)))
+                queue.append((block, None if level else self.pool.submit(self._work, block)))
                 while len(queue) >= most:
-                    yield queue[0][0], queue[0][1].result()
-                    queue.popleft()
+                    yield self._oldest()
         while queue:
-            yield queue[0][0], queue[0][1].result()
-            queue.popleft()
+            yield self._oldest()
 
-    def _work(self, block: Block, earlier: list[Future[EncodedBlock]]) -> EncodedBlock:
-        for future in earlier:  # The pool takes its work in order, so these have all begun.
-            future.result()
+    def _oldest(self) -> tuple[Block, EncodedBlock]:
+        """A block of a higher tier is worked here, after its parts, so that no thread waits for those."""
+        block, future = self._queue[0]
+        encoded = future.result() if future else self._work(block)
+        self._queue.popleft()
+        return block, encoded
+
+    def _work(self, block: Block) -> EncodedBlock:
         encoded, output, place = EncodedBlock(), self.output, block.place
         pixels = self._gathered(block, encoded) if block.level else self._rendered(block, encoded)
         levels = range(block.level, len(self.blocks.levels))
