@@ -4,6 +4,7 @@ import os
 import tempfile
 import threading
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from assemble import assemble
@@ -16,7 +17,7 @@ def temporary_bytes(folder):
     """Of all but the image and the log."""
     total = 0
     for parent, _, names in os.walk(folder):
-        for name in set(names) - {"image", "actions.jsonl"}:
+        for name in set(names) - {"image", "actions.jsonl", "tiles"}:
             with suppress(FileNotFoundError):
                 total += Path(parent, name).stat().st_size
     return total
@@ -42,6 +43,11 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         upscale(folder, 6000, 6000), upscale(folder, 60000, 6000)
+        for model, scale in product(("rcnn", "star-rl"), (2, 4, 8)):
+            slide = assemble(folder / "scaled.svs", 36000 // scale, 24000 // scale)
+            options = "--model", model, "--scale", scale, "--overwrite"
+            run = measure(WSISR, "upscale", slide, "-o", folder / "scaled.ome.tiff", *options)
+            print(f"{model} ×{scale} to 36000×24000: {run.seconds:.1f} s, {run.peak_mb:.0f} MB", flush=True)
         slide, output = upscale(folder, 40000, 30000)
         for command in (
             ["info", slide],

@@ -28,6 +28,11 @@ class WriteOptions(Options):
     block: int = 2048
     """The side of the unit of work, in output pixels."""
 
+    @property
+    def follows_source(self) -> bool:
+        """Whether the coding is left for wsisr to choose."""
+        return self.compression == "auto" and self.quality is None
+
     def __post_init__(self) -> None:
         self._convert(whole, "a whole number", "quality", "threads", "block")
         self._convert(str, "text", "zarr_version")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wsisr.records import SIGNATURE, Pixels
+from wsisr.records import LOSSLESS, SIGNATURE, Pixels
 from wsisr.slides import SlideInfo
 from wsisr.slides.kinds import head
 from wsisr.writing.formats.base import ChunkEntry, ImageSpec, OutputFormat, Storage
@@ -24,7 +24,7 @@ class OmeTiff(OutputFormat):
 
     def storage(self, info: SlideInfo, options: WriteOptions) -> Storage:
         layout, compression = "tiff-subifds" if options.subifds_only else "tiff", options.compression
-        if compression == "auto" and options.quality is None:
+        if options.follows_source and info.degradation.quality < LOSSLESS:
             compression, steps = jpeg.suited_to(info.degradation)
             return Storage(layout, compression, steps=steps)
         if compression == "auto":  # With the usual tables, 4:2:0 would cancel the gain on full-chroma input.

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from wsisr.records import LOSSLESS, Coding, Degradation, Pixels
+from wsisr.records import Coding, Degradation, Pixels
 
 TOGETHER = 16
 """Chunks for one call of `of_step`. They share their Huffman tables."""
 
 _STEPS: dict[Coding, dict[float, tuple[float, float]]] = {
-    "subsampled": {30: (13, 52), 50: (11.6, 36), 70: (9.5, 25), 80: (6.3, 22), 90: (5, 12), 100: (2.5, 5)},
+    "subsampled": {30: (13, 52), 50: (11.6, 36), 70: (10, 29), 80: (6.3, 22), 90: (5, 12), 100: (2.5, 5)},
     "ycbcr": {50: (8.4, 28), 80: (5.4, 15), 90: (3.6, 9), 95: (2.6, 6)},
     "rgb": {30: (5.4, 14), 50: (3.8, 9), 70: (3, 7), 80: (2.4, 5)},
 }
@@ -34,7 +34,7 @@ def suited_to(source: Degradation) -> tuple[str, tuple[float, float]]:
     """The compression, and the step of the levels that are finer than the source and of the others."""
     steps = _STEPS[source.coding]
     if source.quality > max(steps):
-        return "jpeg-rgb", (5, 5) if source.quality == LOSSLESS else (6, 12)
+        return "jpeg-rgb", (6, 12)
     fine, coarse = (
         np.interp(source.quality, list(steps), each) for each in zip(*steps.values(), strict=True)
     )
@@ -45,7 +45,9 @@ def of_quality(chunk: Pixels, quality: int, rgb: bool) -> bytes:
     import imagecodecs
 
     space, subsampling = ("RGB", "444") if rgb else ("YCbCr", "420")
-    return bytes(imagecodecs.jpeg8_encode(chunk, quality, outcolorspace=space, subsampling=subsampling))
+    return bytes(
+        imagecodecs.jpeg8_encode(chunk, quality, outcolorspace=space, subsampling=subsampling, optimize=True)
+    )
 
 
 def of_step(chunks: Pixels, step: float, rgb: bool) -> list[bytes]:
