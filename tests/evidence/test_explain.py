@@ -117,7 +117,7 @@ def test_a_shipped_model_needs_no_option_and_compression_is_all_that_differs(sli
     output = upscaled(slide, "star-rl", compression="auto", threshold=0.5)
     result = run(output, "--source", slide, "--at", "20,30", "-o", slide.with_name("tile.png"))
     assert result.exit_code == 0
-    assert "(JPEG in steps of about 6.3 levels)" in result.stdout
+    assert "(JPEG in steps of about 6.5 levels)" in result.stdout
     assert 35 < wsisr.explain(output, slide, (20, 30)).psnr < 100
 
 

@@ -18,8 +18,8 @@ TOGETHER = 16
 """Chunks for one call of `of_step`. They share their Huffman tables."""
 
 _STEPS: dict[Coding, dict[float, tuple[float, float]]] = {
-    "subsampled": {30: (13, 52), 50: (11.6, 36), 70: (10, 29), 80: (6.3, 22), 90: (5, 12), 100: (2.5, 5)},
-    "ycbcr": {50: (8.4, 28), 80: (5.4, 15), 90: (3.6, 9), 95: (2.6, 6)},
+    "subsampled": {30: (15, 64), 50: (12.4, 44), 70: (10, 30), 80: (6.5, 29), 90: (5, 12), 100: (2.5, 5)},
+    "ycbcr": {50: (9.2, 38), 80: (5.4, 15), 90: (3.6, 9), 95: (2.6, 6)},
     "rgb": {30: (5.4, 14), 50: (3.8, 9), 70: (3, 7), 80: (2.4, 5)},
 }
 """The first luma steps with 4:2:0, by the source's coding and quality. A better source keeps its chroma."""
