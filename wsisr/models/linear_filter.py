@@ -174,7 +174,7 @@ def _bilinear(device: torch.device, dtype: torch.dtype) -> Layer:
     """Gives the details, with a reach of 1."""
     corner = _interpolating(torch.tensor([0, 0, 0, 1, 3, 0, 0, 0, 0]) / 4)
     weight = centre(_with_colour(mirror_images(corner) / UNIT), 3)
-    return Layer(weight.to(device, dtype).contiguous(memory_format=torch.channels_last))
+    return Layer(weight.to(dtype).contiguous(memory_format=torch.channels_last).to(device))
 
 
 @cache

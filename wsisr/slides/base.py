@@ -143,6 +143,8 @@ class Slide(ABC):
 
     provenance: Provenance | None = None
     needs_brightfield = False
+    device: str | None = None
+    """On which its model runs, once that is loaded."""
 
     @property
     def source(self) -> Slide:

@@ -102,8 +102,9 @@ class UpscaledSlide(Slide):
 
     def load(self) -> None:
         upscaler = self.tiler.upscaler
+        self.device = str(upscaler.setup.device)
         self.provenance = replace(
-            self.provenance, device=str(upscaler.setup.device), arithmetic=upscaler.arithmetic
+            self.provenance, device=upscaler.setup.device.type, arithmetic=upscaler.arithmetic
         )
         self.info = replace(self.info, notices=tuple(dict.fromkeys(self.info.notices + self.tiler.notices)))
 

@@ -91,7 +91,7 @@ def _streamed(stream: Stream, stamps: FileStamps, watch: OnProgress, result: Res
         stops=dict(sum((Counter(entry.stops) for entry in entries), Counter())),
         filled=filled,
         notices=(*output.notices, NOT_BRIGHTFIELD) if dark else output.notices,
-        device=made.device if made else None,
+        device=output.slide.device,
         arithmetic=made.arithmetic if made else None,
         stages=dict(stream.seconds),
     )

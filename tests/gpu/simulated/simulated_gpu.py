@@ -167,6 +167,7 @@ def install():
         mem_get_info=lambda _: (Card.free_bytes, Card.free_bytes),
         memory_reserved=lambda _: 0,
         memory_allocated=lambda _: 0,
+        is_bf16_supported=lambda **_: False,
         device=device,
         stream=nullcontext,
         default_stream=Stream,

@@ -1,7 +1,7 @@
 """JPEG whose quantisation suits what the source holds, so that no bytes go on detail that it never had.
 
 The usual tables spend bytes where an eye would notice them at one fixed size. Nearly flat ones keep more of
-the picture for each byte. The steps were fitted so that at ×2 an output is under four times a JPEG source.
+the picture for each byte. With these steps, an output at ×2 is at most about four times its source.
 """
 
 import tempfile
