@@ -15,6 +15,7 @@ from support import NETWORKS, cli, glass, levels, log, paper_model, png, results
 from wsisr.errors import DeviceError, ModelError
 from wsisr.evaluation.metrics import psnr
 from wsisr.models import devices
+from wsisr.models.checkpoint import WEIGHTS
 from wsisr.models.devices import gpus
 from wsisr.records import Degradation, Measures
 from wsisr.upscaled import gpu_batches
@@ -22,7 +23,6 @@ from wsisr.upscaled import gpu_batches
 Card = getattr(sys.modules.get("simulated_gpu"), "Card", None)
 pytestmark = pytest.mark.skipif(not gpus().is_available(), reason="needs a GPU")
 simulated = pytest.mark.skipif(not Card, reason="a real GPU does not fail on request")
-real = pytest.mark.skipif(bool(Card), reason="the simulated GPU has no gradients")
 TOLD = Degradation(0.25)
 LAST = f"cuda:{gpus().device_count() - 1}"
 
@@ -108,13 +108,19 @@ def test_a_slide_is_written_and_its_result_names_the_device(slide, out, tmp_path
     assert wsisr.explain(out, slide, (5, 5)).psnr >= 50
 
 
-@real
-@pytest.mark.parametrize("name", ["star-rl", "rcnn"])
-def test_it_trains(tmp_path, name):
-    for seed in range(4):
-        png(tmp_path / "data" / f"{seed}.png", tissue(300, 300, seed=seed))
-    trained = wsisr.train(tmp_path / "data", tmp_path / "m.safetensors", model=name, minutes=0.3, device=LAST)
-    assert trained.steps > 20 and trained.gains["×2 scanner"] > 0
+@pytest.mark.parametrize(("name", "teacher"), [("star-rl", ""), ("rcnn", 'teacher = "linear"')])
+def test_it_trains(tmp_path, name, teacher):
+    for seed in range(2):
+        png(tmp_path / "data" / f"{seed}.png", tissue(256, 256, seed=seed))
+    model = (WEIGHTS / f"{name}.toml").read_text().partition("[training]")[0]
+    training = f'steps = 3\nbatch = 2\nmanager_steps = 2\nscales = [2]\nkeep = "last"\n{teacher}'
+    (recipe := tmp_path / "recipe.toml").write_text(f"{model}[training]\n{training}")
+    with torch.autograd.set_multithreading_enabled(not Card):
+        trained = wsisr.train(
+            tmp_path / "data", tmp_path / "m", config=recipe, start=name, device=LAST, threads=2
+        )
+    before, after = (wsisr.load_model(each).net.trunk[0].matrix for each in (name, trained.output))
+    assert trained.gains["×2 scanner"] > 0 and not torch.equal(before, after)
 
 
 @simulated
