@@ -139,16 +139,16 @@ def test_a_kept_store_stands_for_its_source(tmp_path, version):
 
 def test_a_store_from_a_newer_wsisr_says_so(tmp_path):
     with pytest.raises(SlideError, match="newer wsisr"):
-        open_slide(files.own_zarr(tmp_path / "a.zarr", PIXELS, STORE | {"format": 2}))
+        open_slide(files.own_zarr(tmp_path / "a.zarr", PIXELS, STORE | {"format": 3}))
 
 
 @both_versions
 def test_a_chunk_missing_from_wsisrs_own_zarr_is_a_corrupt_tile(tmp_path, version):
     path = files.own_zarr(tmp_path / "a.zarr", PIXELS, {"kind": "output", "icc": None}, version=version)
-    (path / ("0/0/1/2" if version == "0.4" else "0/c/0/1/2")).unlink()
+    (path / ("0/0/1/2" if version == "0.4" else "0/c/0/0/0")).unlink()
     with pytest.raises(CorruptTileError, match="missing") as caught:
         read_all(path)
-    assert caught.value.region == Region(128, 64, 64, 64)
+    assert caught.value.region == (Region(128, 64, 64, 64) if version == "0.4" else Region(0, 0, 64, 64))
 
 
 @pytest.mark.parametrize(
@@ -191,6 +191,7 @@ def test_a_bioformats2raw_label_is_no_scan_but_a_second_series_is(tmp_path):
 
 def test_an_ome_zarr_that_holds_only_a_label_is_refused_unless_it_is_asked_for(tmp_path):
     label = files.foreign_zarr(tmp_path / "a.zarr", files.texture().transpose(2, 0, 1), "cyx", name="label")
+    (label / ".zattrs").write_text((label / ".zattrs").read_text().replace("250", "20000"))
     with pytest.raises(SlideError, match="--scan 1"):
         read_all(label)
     assert np.array_equal(read_all(label, scan=1), files.texture())

@@ -12,6 +12,7 @@ from slide_files import read_all
 from support import tissue
 from wsisr.errors import OutputError, SlideError
 from wsisr.writing import journal
+from wsisr.writing.write import write
 
 
 def test_an_interrupted_store_of_several_shards_ends_whole(tmp_path, monkeypatch):
@@ -22,9 +23,10 @@ def test_an_interrupted_store_of_several_shards_ends_whole(tmp_path, monkeypatch
     monkeypatch.setattr(journal, "COMMIT_SECONDS", 0)
     pixels, store, steps = tissue(9000, 600), tmp_path / "kept.ome.zarr", []
     source = files.tiff(tmp_path / "a.tif", pixels, tile=512)
-    with pytest.raises(KeyboardInterrupt):
-        wsisr.tile(source, store, watch=interrupt)
-    wsisr.tile(source, store, watch=steps.append)
+    with wsisr.open_slide(source) as scan:
+        with pytest.raises(KeyboardInterrupt):
+            write(scan, store, watch=interrupt)
+        write(scan, store, watch=steps.append)
     level = zarr.open_array(store / "0")
     assert steps[0].done and (level.chunks, level.shards) == ((3, 512, 512), (3, 4096, 4096))
     assert np.array_equal(level[:].transpose(1, 2, 0), pixels) and np.array_equal(read_all(store), pixels)

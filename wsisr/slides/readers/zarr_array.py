@@ -10,7 +10,6 @@ import zarr
 from wsisr import omezarr
 from wsisr.geometry import Region, Size
 from wsisr.slides.failures import Refusal
-from wsisr.slides.pyramid import OUTPUT_CHUNK
 from wsisr.slides.readers import checks
 
 _SAMPLED_FILES = 32
@@ -33,8 +32,8 @@ class ZarrArray:
     def has_own_codecs(self) -> bool:
         """Those of wsisr. A program that writes an array afresh leaves out the chunks that are blank."""
         codecs = [type(each).__name__ for each in self._array.compressors]
-        in_file = OUTPUT_CHUNK * (omezarr.SHARD if self._array.shards else 1)
-        return codecs in (["ZstdCodec"], ["Zstd"]) and self._in_file == (in_file, in_file)
+        is_own_file = not self._array.shards or self._in_file.width == omezarr.SHARD * self.source_chunk.width
+        return codecs in (["ZstdCodec"], ["Zstd"]) and is_own_file
 
     def check(self) -> None:
         checks.check_size(self.size)
