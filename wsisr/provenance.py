@@ -14,7 +14,17 @@ OUTPUT_FORMAT = 2
 """The newest. An output has the oldest that describes it."""
 NOTICE = "Computed by super-resolution, not scanned. For research use only."
 
-_NO_REASON_TO_REDO = ("wsisr", "format", "notice", "scan", "digest", "measures", "device", "arithmetic")
+_NO_REASON_TO_REDO = (
+    "wsisr",
+    "format",
+    "notice",
+    "scan",
+    "digest",
+    "measures",
+    "steps",
+    "device",
+    "arithmetic",
+)
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from wsisr.evaluation.metrics import psnr
 SIDE = 256
 SOURCES = {
     "4:2:0": ({"subsampling": "4:2:0"}, (30, 50, 70, 80, 90)),
-    "4:4:4": ({"subsampling": "4:4:4"}, (50, 80, 90)),
-    "RGB": ({"keep_rgb": True}, (30, 70, 80, 90)),
+    "4:4:4": ({"subsampling": "4:4:4"}, (50, 80, 98)),
+    "RGB": ({"keep_rgb": True}, (30, 70, 85, 89)),
 }
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from wsisr.writing.formats.ome_tiff import jpeg
     [
         (30, {"keep_rgb": True}),
         (70, {"keep_rgb": True}),
+        (82, {"keep_rgb": True}),
         (92, {"keep_rgb": True}),
         (80, {}),
         (90, {"subsampling": 0}),

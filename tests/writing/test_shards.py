@@ -49,3 +49,9 @@ def test_one_whose_pixel_size_or_root_was_spoiled_is_damaged_and_can_be_redone(s
         with pytest.raises((OutputError, SlideError), match="is damaged"):
             make(slide, path)
         assert make(slide, path, overwrite=True).status == "done" and root.read_text() == whole
+
+
+def test_an_output_is_not_made_into_a_store_which_would_hide_that_it_is_computed(slide, out, tmp_path):
+    wsisr.upscale(slide, out, model="bicubic")
+    with pytest.raises(SlideError, match="would pass for a scan"):
+        wsisr.tile(out, tmp_path / "kept.ome.zarr")

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from wsisr.batch.earlier import EarlierOutputs
 from wsisr.batch.jobs import Job, JobOptions
-from wsisr.errors import OutputError
+from wsisr.errors import OutputError, SlideError
 from wsisr.models.checkpoint import read_checkpoint
 from wsisr.slides import Slide, open_slide
 from wsisr.slides.prepared import PreparedSlide
 from wsisr.threads import model_threads
 from wsisr.upscaled.slide import UpscaledSlide
+from wsisr.writing.finished import is_store, written_by_wsisr
 from wsisr.writing.formats.registry import STORE_FORMAT, format_named, format_of
 from wsisr.writing.results import OnProgress, Result
 from wsisr.writing.write import write
@@ -41,6 +42,8 @@ class Runner:
         pixels, writing = job.options.pixels, job.options.writing
         copy = partial(write, options=writing, in_folder=bool(job.folder), pool=self._pool, watch=watch)
         upscaled = partial(UpscaledSlide, checkpoint=self._checkpoint, options=pixels, slot=self._slot)
+        if job.only_tile and written_by_wsisr(job.input) and not is_store(job.input):
+            raise SlideError(f"{job.input} is an output of wsisr, and as a store it would pass for a scan")
         if job.only_tile:
             return copy(PreparedSlide(scan, mpp=pixels.mpp), job.output, pool=None)
         if not (store := _store_to_keep(job)):

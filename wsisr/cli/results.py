@@ -44,7 +44,7 @@ def summary(result: Result) -> str:
     if result.status == "skipped":
         return f"{result.output}: skipped, done already"
     if result.status == "planned":
-        facts.append(f"about {megabytes(result.bytes_needed or 0)}")
+        facts.append(f"about {megabytes(result.bytes_needed or 0)} with temporary files")
         return f"{result.input} -> {result.output}: {', '.join(facts)}"
     if tiles := sum(result.stops.values()):
         glass, early = (result.stops.get(reason, 0) / tiles for reason in ("glass", "tpm"))

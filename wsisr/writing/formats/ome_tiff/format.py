@@ -24,7 +24,8 @@ class OmeTiff(OutputFormat):
 
     def storage(self, info: SlideInfo, options: WriteOptions) -> Storage:
         layout, compression = "tiff-subifds" if options.subifds_only else "tiff", options.compression
-        if options.follows_source and info.degradation.quality < LOSSLESS:
+        is_lossy = info.degradation.quality < LOSSLESS or info.degradation.coding == "subsampled"
+        if options.follows_source and is_lossy:
             compression, steps = jpeg.suited_to(info.degradation)
             return Storage(layout, compression, steps=steps)
         if compression == "auto":  # With the usual tables, 4:2:0 would cancel the gain on full-chroma input.

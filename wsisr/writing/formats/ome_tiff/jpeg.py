@@ -19,13 +19,15 @@ TOGETHER = 16
 
 _STEPS: dict[Coding, dict[float, tuple[float, float]]] = {
     "subsampled": {30: (15, 64), 50: (12.4, 44), 70: (10, 30), 80: (6.5, 29), 90: (5, 12), 100: (2.5, 5)},
-    "ycbcr": {50: (9.2, 38), 80: (5.4, 15), 90: (3.6, 9), 95: (2.6, 6)},
-    "rgb": {30: (5.4, 14), 50: (3.8, 9), 70: (3, 7), 80: (2.4, 5)},
+    "ycbcr": {50: (9.2, 38), 80: (5.4, 15), 90: (3.6, 9), 95: (2.6, 6), 97: (2.2, 5)},
+    "rgb": {30: (5.4, 14), 50: (3.8, 9), 70: (3, 7), 80: (2.4, 5), 88: (2, 4.5)},
 }
 """The first luma steps with 4:2:0, by the source's coding and quality. A better source keeps its chroma."""
 _SLOPE = 0.1
 """How much of that is added for each unit of frequency."""
 _CHROMA = 0.46
+_LARGEST_MEAN_STEP = 16
+"""Of a block's mean. A larger one shows as bands on glass."""
 _FRAME, _SCAN, _RESTART_INTERVAL = 0xC0, 0xDA, 0xDD
 _RESTARTS = [bytes([0xFF, 0xD0 + number]) for number in range(8)]
 
@@ -34,7 +36,7 @@ def suited_to(source: Degradation) -> tuple[str, tuple[float, float]]:
     """The compression, and the step of the levels that are finer than the source and of the others."""
     steps = _STEPS[source.coding]
     if source.quality > max(steps):
-        return "jpeg-rgb", (6, 12)
+        return "jpeg-rgb", (7, 14)
     fine, coarse = (
         np.interp(source.quality, list(steps), each) for each in zip(*steps.values(), strict=True)
     )
@@ -101,7 +103,7 @@ def _parted(stream: bytes, count: int, height: int) -> list[bytes]:
 
 @cache
 def _tables(step: float, rgb: bool) -> list[list[int]]:
-    shape = 1 + (0 if rgb else _SLOPE) * np.hypot(*np.indices((8, 8))).ravel()
-    return [
-        (each * shape).round().clip(1, 255).astype(int).tolist() for each in (step, step * _CHROMA)[: 2 - rgb]
-    ]
+    luma = step * (1 + (0 if rgb else _SLOPE) * np.hypot(*np.indices((8, 8))).ravel())
+    luma[0] = min(step, _LARGEST_MEAN_STEP)
+    tables = [luma] if rgb else [luma, luma * _CHROMA]
+    return [table.round().clip(1, 255).astype(int).tolist() for table in tables]
