@@ -42,9 +42,11 @@ class Runner:
         pixels, writing = job.options.pixels, job.options.writing
         copy = partial(write, options=writing, in_folder=bool(job.folder), pool=self._pool, watch=watch)
         upscaled = partial(UpscaledSlide, checkpoint=self._checkpoint, options=pixels, slot=self._slot)
-        if job.only_tile and written_by_wsisr(job.input) and not is_store(job.input):
-            raise SlideError(f"{job.input} is an output of wsisr, and as a store it would pass for a scan")
         if job.only_tile:
+            if written_by_wsisr(job.input) and not is_store(job.input):
+                raise SlideError(
+                    f"{job.input} is an output of wsisr, and as a store it would pass for a scan"
+                )
             return copy(PreparedSlide(scan, mpp=pixels.mpp), job.output, pool=None)
         if not (store := _store_to_keep(job)):
             return copy(upscaled(scan), job.output)

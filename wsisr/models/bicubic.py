@@ -8,7 +8,6 @@ from wsisr.models.devices import CPU
 from wsisr.models.settings import Settings
 from wsisr.models.tensors import centre, resize
 from wsisr.models.upscaler import Decisions, Network, Setup, Upscaler
-from wsisr.records import BICUBIC_REACH
 
 
 class Bicubic(Network):
@@ -25,7 +24,6 @@ class BicubicUpscaler(Upscaler):
         self.cpu_batch = 32
 
     def restore(self, crops: Tensor, extents: Tensor) -> tuple[Tensor, Decisions]:
-        inner = centre(crops.permute(0, 3, 1, 2), self.tile_input_px + 2 * BICUBIC_REACH).permute(0, 2, 3, 1)
-        side = inner.shape[1] * self.scale
-        enlarged = resize(inner.contiguous(), side, side, "bicubic").permute(0, 3, 1, 2)
+        side = crops.shape[1] * self.scale
+        enlarged = resize(crops.contiguous(), side, side, "bicubic").permute(0, 3, 1, 2)
         return centre(enlarged, self.tile_output_px), Decisions()

@@ -53,7 +53,5 @@ class LinearUpscaler(Upscaler):
         self.spare_dead = net.settings.measured and not for_glass  # A dead pixel is not taken for glass.
 
     def restore(self, crops: Tensor, extents: Tensor) -> tuple[Tensor, Decisions]:
-        # Glass comes with the margin of the model that it is spared.
-        crops = centre(crops.permute(0, 3, 1, 2), self.tile_input_px + 2 * self.margin).permute(0, 2, 3, 1)
         image = self.kernels[0].of_crops(crops, self.spare_dead).enlarged(self.kernels[1:])
         return centre(image, self.tile_output_px), Decisions()

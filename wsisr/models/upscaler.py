@@ -92,7 +92,7 @@ class Network(nn.Module, ABC):
     def upscaler(self, setup: Setup) -> Upscaler: ...
 
     def for_glass(self, setup: Setup) -> Upscaler | None:
-        """What bare glass gets, if more than bicubic interpolation. Its tiles have this network's margin."""
+        """What bare glass gets, if more than bicubic interpolation. Its margin is no larger."""
         return None
 
     def full_mode(self, scans: Sequence[Pixels], degradation: Degradation) -> Pixels:

@@ -12,7 +12,7 @@ from torch import Tensor
 from wsisr.errors import ModelError
 from wsisr.geometry import Region, Size
 from wsisr.models.devices import CPU, working_on
-from wsisr.models.tensors import windows
+from wsisr.models.tensors import centre, windows
 from wsisr.models.upscaler import Decisions, Placement, Upscaler
 from wsisr.records import Pixels, TileRecord, blank_record
 from wsisr.slides.regions import mirrored_crop
@@ -143,6 +143,9 @@ def _batches(upscaler: Upscaler) -> Batches:
 def _restored(
     batches: Batches, crops: Tensor, extents: Tensor, tiles: list[int]
 ) -> Iterator[tuple[list[int], Restored]]:
+    # Glass was cut with the model's margin, and its own upscaler needs less.
+    side = batches.upscaler.tile_input_px + 2 * batches.upscaler.margin
+    crops = centre(crops.permute(0, 3, 1, 2), side).permute(0, 2, 3, 1)
     if len(tiles) < len(crops):
         chosen = torch.tensor(tiles, dtype=torch.long)
         crops, extents = crops.index_select(0, chosen), extents[chosen]

@@ -75,10 +75,9 @@ def _compare(output: Output, wanted: Provenance) -> _Found:
     if earlier := EARLIER_WEIGHTS.get(found.model_sha256) == found.model == wanted.model:
         blur = DEFAULT_BLUR if wanted.stated_blur is None else wanted.stated_blur
         wanted = replace(wanted, model_sha256=found.model_sha256, blur=blur, measures=None)
-    if output.options.follows_source and (
-        found.steps or found.quality == USUAL_QUALITY
-    ):  # Any release's default will do.
-        wanted = replace(wanted, compression=found.compression, quality=found.quality, steps=found.steps)
+    # Any release's default will do.
+    if output.options.follows_source and (found.steps or found.quality == USUAL_QUALITY):
+        wanted = replace(wanted, compression=found.compression, quality=found.quality)
     if differences := found.differences(wanted):
         return _Found(True, f"{path} exists and was made with {'; '.join(differences)}")
     if not header or header.provenance != found:
