@@ -6,6 +6,7 @@ import numpy as np
 import openslide
 import pytest
 import tifffile
+from PIL import Image
 
 import slide_files as files
 from slide_files import distance, info_of, read_all, texture
@@ -317,3 +318,23 @@ def test_many_threads_read_the_same_pixels_as_one(tmp_path):
     with open_slide(path) as slide, ThreadPoolExecutor(8) as pool:
         for region, pixels in zip(regions, pool.map(slide.read, regions), strict=True):
             assert np.array_equal(pixels, whole[region.within(slide.bounds)])
+
+
+@pytest.mark.parametrize(
+    ("stored", "tagged"),
+    [
+        ((16, 235, 128, 240, 128, 240),) * 2,
+        ((0, 255, 128, 255, 128, 255),) * 2,
+        ((0, 255, 128, 255, 128, 255), (0, 255) * 3),
+        ((0, 255, 128, 255, 128, 255), (0,) * 6),
+    ],
+)
+def test_ycbcr_follows_its_reference_black_and_white_where_those_can_be_meant(path, stored, tagged):
+    none, full = np.reshape(stored, (3, 2)).T
+    ycbcr = np.asarray(Image.fromarray(PIXELS).convert("YCbCr")) - (0, 128, 128)
+    samples = (ycbcr * (full - none) / (255, 127, 127) + none).round().astype(np.uint8)
+    tifffile.imwrite(path, samples, photometric="ycbcr", subsampling=(1, 1), compression="zlib")
+    files.set_tag(path, "ReferenceBlackWhite", tuple(part for code in tagged for part in (code, 1)))
+    assert distance(read_all(path), PIXELS) < 2
+    if stored == tagged:  # Pillow reads it through libtiff.
+        assert distance(read_all(path), np.asarray(Image.open(path).convert("RGB"))) < 1

@@ -47,6 +47,8 @@ class PixelFormat:
     background: tuple[int, ...] = (WHITE, WHITE, WHITE)
     icc: bytes | None = None
     """The file's profile, which says what CMYK inks look like."""
+    codes: np.ndarray | None = None
+    """Y, Cb and Cr × the samples that stand for none and for all of it, if not the usual ones."""
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -69,6 +71,10 @@ class PixelFormat:
             colour = self.palette.take(samples[..., 0], axis=0)
         else:
             colour = self._scaled(samples[..., :count])
+        if self.codes is not None:
+            none, full = self.codes.T
+            stretched = (colour - none) * (255, 127, 127) / (full - none) + (0, 128, 128)
+            colour = stretched.round().clip(0, 255).astype(np.uint8)
         if self.model == "inverted grey":
             colour = WHITE - colour
         elif self.model in ("cmyk", "ycbcr"):

@@ -165,6 +165,7 @@ class TiffPixels:
         if model == "palette":
             table = np.asarray(page.colormap).T
             palette = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
+        found = replace(found, codes=_ycbcr_codes(page)) if model == "ycbcr" else found
         return replace(
             found, model=model, alpha=alpha if spare else None, palette=palette, icc=page.iccprofile
         )
@@ -180,6 +181,16 @@ class TiffPixels:
         if page.compression not in _JPEG and math.prod(page.subsampling or (1,)) > 1:
             raise Refusal("subsampled YCbCr is supported only with JPEG compression")
         return page.compression in _JPEG
+
+
+def _ycbcr_codes(page: TiffPage) -> np.ndarray | None:
+    """Its ReferenceBlackWhite, if that leaves headroom. RGB's values, which some put there, do not count."""
+    fractions = np.array(page.tags.valueof("ReferenceBlackWhite", ()), float)
+    if fractions.shape != (12,) or not fractions[1::2].all():
+        return None
+    codes = (fractions[::2] / fractions[1::2]).reshape(3, 2)
+    is_sound = (codes[1:, 0] == 128).all() and (codes[:, 0] < codes[:, 1]).all() and codes.max() <= 255
+    return codes if is_sound and np.ptp(codes[0]) < 255 else None
 
 
 def _spans(page: TiffPage | TiffFrame, planes: int, count: int, file_size: int) -> np.ndarray:
